@@ -1,0 +1,17 @@
+"""Errors meant for a user. Each message names the cause and the remedy."""
+
+
+class UserError(Exception):
+    """A problem that the user can put right. Front ends show it without a traceback."""
+
+
+class AnatomyError(UserError):
+    """An image does not show the anatomy that a metric needs.
+
+    This is the one automatic rule by which a patient may leave a cohort, because it refuses a new
+    case too.
+    """
+
+
+class MismatchError(UserError):
+    """A case did not go through the same process as the calibration's patients."""

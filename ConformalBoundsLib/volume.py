@@ -1,0 +1,126 @@
+"""An array with its place in the patient.
+
+Arrays are indexed [x, y, z], and the axes run to the patient's left, posterior and superior (LPS).
+Files in any other orientation are brought to this one when they are read.
+"""
+
+import hashlib
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+Triple = tuple[float, float, float]
+Box = tuple[slice, ...]
+
+AIR_HU = -1000.0
+
+
+def triple(values: Iterable[float]) -> Triple:
+    x, y, z = (float(value) for value in values)
+    return x, y, z
+
+
+@dataclass(frozen=True)
+class Grid:
+    """A lattice of voxels. The origin is the centre of voxel [0, 0, 0]."""
+
+    shape: tuple[int, ...]
+    spacing_mm: Triple
+    origin_mm: Triple
+
+    @classmethod
+    def covering(cls, low_mm: Array, high_mm: Array, spacing_mm: Iterable[float]) -> "Grid":
+        """The smallest grid of this spacing that is centred on a box and contains it."""
+        spacing = np.array(triple(spacing_mm))
+        counts = np.maximum(np.ceil((high_mm - low_mm) / spacing - 1e-4), 1).astype(int)
+        origin = (low_mm + high_mm - (counts - 1) * spacing) / 2
+        return cls(tuple(counts.tolist()), triple(spacing), triple(origin))
+
+    @property
+    def voxel_cc(self) -> float:
+        return float(np.prod(self.spacing_mm)) / 1000
+
+    @property
+    def low_mm(self) -> Array:
+        """The outer corner of the first voxel."""
+        return np.array(self.origin_mm) - np.array(self.spacing_mm) / 2
+
+    @property
+    def high_mm(self) -> Array:
+        """The outer corner of the last voxel."""
+        return self.low_mm + np.multiply(self.shape, self.spacing_mm)
+
+    def centres_mm(self, axis: int) -> Array:
+        return self.origin_mm[axis] + self.spacing_mm[axis] * np.arange(self.shape[axis])
+
+    def mesh_mm(self) -> tuple[Array, Array, Array]:
+        """Voxel centres as three arrays that broadcast to the grid's shape."""
+        x, y, z = (self.centres_mm(axis).astype(np.float32) for axis in range(3))
+        return x[:, None, None], y[None, :, None], z[None, None, :]
+
+    def crop(self, box: Box) -> "Grid":
+        spans = [range(*part.indices(count)) for part, count in zip(box, self.shape, strict=True)]
+        shift = np.multiply([span.start for span in spans], self.spacing_mm)
+        return Grid(tuple(map(len, spans)), self.spacing_mm, triple(self.origin_mm + shift))
+
+    def coarsened(self, spacing_mm: float) -> "Grid":
+        """The same region at this spacing, or at its own along axes that are coarser already."""
+        if min(self.spacing_mm) >= spacing_mm * 0.999:
+            return self
+        return Grid.covering(self.low_mm, self.high_mm, np.maximum(self.spacing_mm, spacing_mm))
+
+
+@dataclass(frozen=True, eq=False)
+class Volume:
+    values: Array
+    grid: Grid
+
+    def crop(self, box: Box) -> "Volume":
+        return Volume(self.values[box], self.grid.crop(box))
+
+    def resampled(self, grid: Grid, outside: float) -> "Volume":
+        """Average onto coarser axes and interpolate linearly onto finer ones."""
+        if grid == self.grid:
+            return self
+        values = self.values.astype(np.float32) - np.float32(outside)
+        for axis in range(3):
+            weights = resampling_weights(
+                self.grid.centres_mm(axis),
+                self.grid.spacing_mm[axis],
+                grid.centres_mm(axis),
+                grid.spacing_mm[axis],
+            )
+            values = np.tensordot(values, weights, axes=(0, 1))
+        return Volume(values + np.float32(outside), grid)
+
+    def digest(self) -> str:
+        """Identifies the voxels, rounded to whole HU, whatever file or place they came from."""
+        voxels = np.ascontiguousarray(np.rint(self.values), dtype="<i4")
+        return hashlib.sha256(voxels.data).hexdigest()
+
+
+def resampling_weights(old: Array, old_step: float, new: Array, new_step: float) -> Array:
+    """A [new, old] matrix: how much of each old cell lies in a window about each new centre.
+
+    The window is as wide as the wider cell, which is linear interpolation when the new cells are
+    finer. A centre beyond the old cells gets no weight at all.
+    """
+    window = max(old_step, new_step)
+    distance = np.abs(new[:, None] - old[None, :])
+    overlap = np.clip((window + old_step) / 2 - distance, 0, old_step)
+    inside = distance.min(axis=1, keepdims=True) <= old_step / 2 * 1.001
+    total = np.maximum(overlap.sum(axis=1, keepdims=True), 1e-12)
+    return np.asarray(overlap / total * inside, dtype=np.float32)
+
+
+def bounding_box(mask: Array, margin: int = 0) -> Box:
+    """The slices that hold every true voxel of a mask that has some, and a margin."""
+    box = []
+    for axis in range(mask.ndim):
+        filled = np.flatnonzero(mask.any(axis=tuple(a for a in range(mask.ndim) if a != axis)))
+        box.append(slice(max(int(filled[0]) - margin, 0), int(filled[-1]) + margin + 1))
+    return tuple(box)
