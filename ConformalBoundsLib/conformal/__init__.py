@@ -1,0 +1,1 @@
+"""Conformal intervals and retrieval: arrays in, arrays out."""
