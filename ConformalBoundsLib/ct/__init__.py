@@ -1,0 +1,1 @@
+"""Cone-beam CT: geometry, projection, simulation and reconstruction."""

@@ -1,0 +1,186 @@
+"""Circular cone-beam geometry, and a scan made with it.
+
+The room has IEC 61217 axes, as in RTK. At gantry angle 0 the source is on +z, and the detector's
+u and v run along +x and +y. The gantry turns about y, from +z towards +x.
+"""
+
+from dataclasses import dataclass, field, replace
+from typing import Literal
+
+import numpy as np
+
+from ConformalBoundsLib.volume import AIR_HU, Array, Triple, resampling_weights
+
+# Where the room's x, y and z point in the patient (LPS), for each DICOM patient position.
+ROOM_AXES = {
+    "HFS": ((1, 0, 0), (0, 0, 1), (0, -1, 0)),
+    "HFP": ((-1, 0, 0), (0, 0, 1), (0, 1, 0)),
+    "FFS": ((-1, 0, 0), (0, 0, -1), (0, -1, 0)),
+    "FFP": ((1, 0, 0), (0, 0, -1), (0, 1, 0)),
+    "HFDL": ((0, -1, 0), (0, 0, 1), (-1, 0, 0)),
+    "HFDR": ((0, 1, 0), (0, 0, 1), (1, 0, 0)),
+    "FFDL": ((0, 1, 0), (0, 0, -1), (-1, 0, 0)),
+    "FFDR": ((0, -1, 0), (0, 0, -1), (1, 0, 0)),
+}
+WATER_PER_MM = 0.02
+
+
+@dataclass(frozen=True)
+class Detector:
+    """A flat panel. Each pair is (u, v); the centre is the middle of the panel."""
+
+    pixels: tuple[int, int]
+    pitch_mm: tuple[float, float]
+    centre_mm: tuple[float, float] = (0.0, 0.0)
+
+    def positions_mm(self, axis: int) -> Array:
+        count = self.pixels[axis]
+        return self.centre_mm[axis] + (np.arange(count) - (count - 1) / 2) * self.pitch_mm[axis]
+
+    def size_mm(self, axis: int) -> float:
+        return self.pixels[axis] * self.pitch_mm[axis]
+
+    def with_pixels(self, columns: int, rows: int) -> "Detector":
+        """The same panel, divided differently."""
+        pitch = (self.size_mm(0) / columns, self.size_mm(1) / rows)
+        return Detector((columns, rows), pitch, self.centre_mm)
+
+
+@dataclass(frozen=True)
+class View:
+    """One projection's place on the circle. Offsets are along (u, v)."""
+
+    angle_deg: float
+    source_to_isocentre_mm: float
+    source_to_detector_mm: float
+    detector_offset_mm: tuple[float, float] = (0.0, 0.0)
+    source_offset_mm: tuple[float, float] = (0.0, 0.0)
+
+
+@dataclass(frozen=True)
+class Geometry:
+    views: tuple[View, ...]
+    detector: Detector
+    isocentre_mm: Triple = (0.0, 0.0, 0.0)
+    patient_position: str = "HFS"
+
+    @property
+    def angles_deg(self) -> Array:
+        return np.array([view.angle_deg for view in self.views])
+
+    @property
+    def source_to_isocentre_mm(self) -> float:
+        return float(np.mean([view.source_to_isocentre_mm for view in self.views]))
+
+    @property
+    def source_to_detector_mm(self) -> float:
+        return float(np.mean([view.source_to_detector_mm for view in self.views]))
+
+    @property
+    def magnification(self) -> float:
+        return self.source_to_detector_mm / self.source_to_isocentre_mm
+
+    @property
+    def gaps_deg(self) -> Array:
+        """The angles between neighbouring views, once round the circle."""
+        angles = np.sort(self.angles_deg % 360)
+        return np.diff(angles, append=angles[0] + 360)
+
+    def frames_mm(self) -> Array:
+        """In LPS, shape (views, 4, 3): the source, pixel [0, 0], a step in u and a step in v."""
+        x, v, z = np.array(ROOM_AXES[self.patient_position], dtype=float)
+        first = np.array([self.detector.positions_mm(axis)[0] for axis in range(2)])
+        frames = []
+        for view in self.views:
+            angle = np.radians(view.angle_deg)
+            u, up = np.cos(angle) * x - np.sin(angle) * z, np.sin(angle) * x + np.cos(angle) * z
+            plane = np.array([u, v])
+            focus = self.isocentre_mm + view.source_to_isocentre_mm * up
+            source = focus + view.source_offset_mm @ plane
+            pixel = (
+                focus - view.source_to_detector_mm * up + (first + view.detector_offset_mm) @ plane
+            )
+            frames.append([source, pixel, *(plane * np.array(self.detector.pitch_mm)[:, None])])
+        return np.array(frames)
+
+
+def on_detector(frame_mm: Array, x_mm: Array, y_mm: Array) -> tuple[Array, Array]:
+    """The column that points of the x-y plane fall on in one view, and their magnification."""
+    source, pixel, step = frame_mm[:3, :2]
+    normal = np.array([-step[1], step[0]])
+    dx, dy = x_mm - source[0], y_mm - source[1]
+    scale = (pixel - source) @ normal / (dx * normal[0] + dy * normal[1])
+    along = scale * (dx * step[0] + dy * step[1]) + (source - pixel) @ step
+    return along / (step @ step), scale
+
+
+@dataclass(frozen=True)
+class Noise:
+    """`gaussian` has a deviation relative to each line integral; `poisson` counts photons."""
+
+    model: Literal["gaussian", "poisson"] = "gaussian"
+    relative: float = 0.03
+    photons: float = 10000.0
+
+    def drawn_onto(self, projections: Array, rng: np.random.Generator) -> Array:
+        if self.model == "poisson":
+            counts = rng.poisson(self.photons * np.exp(-projections.astype(float)))
+            return np.log(self.photons / np.maximum(counts, 0.5)).astype(np.float32)
+        relative = self.relative * rng.standard_normal(projections.shape, dtype=np.float32)
+        return projections * (1 + relative)
+
+    def variance(self, projections: Array) -> Array:
+        if self.model == "poisson":
+            return np.exp(np.minimum(projections, np.log(self.photons))) / self.photons
+        return (self.relative * projections) ** 2
+
+
+@dataclass(frozen=True, eq=False)
+class Scan:
+    """Line integrals, shape (views, u, v), with their geometry.
+
+    A simulated patient ends where their CT ends, which `length_mm` records as a range of z.
+    `source_digest` identifies that CT, and `identity` holds its DICOM attributes.
+    """
+
+    projections: Array
+    geometry: Geometry
+    noise: Noise | None = None
+    water_per_mm: float = WATER_PER_MM
+    simulated: bool = False
+    length_mm: tuple[float, float] | None = None
+    source_digest: str | None = None
+    identity: dict[str, str] = field(default_factory=dict)
+
+    def binned(self, pitch_mm: tuple[float, float]) -> "Scan":
+        """Average onto larger pixels, along each axis whose own are less than 80% of that."""
+        old = self.geometry.detector
+        columns, rows = (
+            max(round(old.size_mm(axis) / pitch), 1)
+            if old.pitch_mm[axis] < 0.8 * pitch
+            else old.pixels[axis]
+            for axis, pitch in enumerate(pitch_mm)
+        )
+        if (columns, rows) == old.pixels:
+            return self
+        new = old.with_pixels(columns, rows)
+        along_u, along_v = (
+            resampling_weights(
+                old.positions_mm(axis),
+                old.pitch_mm[axis],
+                new.positions_mm(axis),
+                new.pitch_mm[axis],
+            )
+            for axis in range(2)
+        )
+        geometry = replace(self.geometry, detector=new)
+        return replace(self, projections=along_u @ self.projections @ along_v.T, geometry=geometry)
+
+
+def relative_attenuation(hu: Array) -> Array:
+    """Attenuation as a multiple of water's."""
+    return np.maximum(1 - hu.astype(np.float32) / np.float32(AIR_HU), 0)
+
+
+def hounsfield(relative: Array) -> Array:
+    return (1 - relative) * np.float32(AIR_HU)

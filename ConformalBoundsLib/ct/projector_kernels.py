@@ -1,0 +1,165 @@
+"""Joseph's projector and its exact transpose, for the CPU.
+
+Why it is fast: all the rays of one detector column share one path in the x-y plane, and z is the
+contiguous axis. So a step along that path adds two whole z columns, which vectorises. Only the
+stretch from z to detector rows is scalar work, and `group` neighbouring steps may share one.
+
+Frames are in voxel indices: the source, pixel [0, 0], a step in u and a step in v.
+"""
+
+import math
+
+import numpy as np
+from numba import njit, prange
+
+from ConformalBoundsLib.volume import Array
+
+_inline = njit(inline="always", fastmath=True, error_model="numpy")
+_kernel = njit(parallel=True, fastmath=True, cache=True, error_model="numpy")
+Path = tuple[int, float, float, float, float]
+
+PAD = 2  # zeros on each side of a z column, so that the stretch needs no bounds test
+
+
+@_inline
+def _path(frame: Array, column: int) -> Path:
+    """The major axis; the minor index, and the share of the way to the detector, at step s.
+
+    Each of the last two is a pair (a, b), meaning a + b·s.
+    """
+    dx = frame[1, 0] + column * frame[2, 0] - frame[0, 0]
+    dy = frame[1, 1] + column * frame[2, 1] - frame[0, 1]
+    major = 0 if abs(dx) >= abs(dy) else 1
+    along, across = (dx, dy) if major == 0 else (dy, dx)
+    start = frame[0, major]
+    return (
+        major,
+        frame[0, 1 - major] - start * across / along,
+        across / along,
+        -start / along,
+        1 / along,
+    )
+
+
+@_inline
+def _between(start: float, slope: float, low: float, high: float, count: int) -> tuple[int, int]:
+    """The range of i in [0, count) for which start + slope·i lies between low and high."""
+    if abs(slope) < 1e-9:
+        return 0, count if low < start < high else 0
+    a, b = (low - start) / slope, (high - start) / slope
+    return max(math.ceil(min(a, b)), 0), min(math.floor(max(a, b)) + 1, count)
+
+
+@_inline
+def _step_lengths(out: Array, frame: Array, column: int, spacing: Array, share: float) -> None:
+    """Millimetres that each ray of a column travels in one step."""
+    dx = (frame[1, 0] + column * frame[2, 0] - frame[0, 0]) * spacing[0] * share
+    dy = (frame[1, 1] + column * frame[2, 1] - frame[0, 1]) * spacing[1] * share
+    flat = np.float32(dx * dx + dy * dy)
+    rise = np.float32((frame[1, 2] - frame[0, 2]) * spacing[2] * share)
+    rise_per_row = np.float32(frame[3, 2] * spacing[2] * share)
+    for row in range(len(out)):
+        out[row] = np.sqrt(flat + (rise + np.float32(row) * rise_per_row) ** 2)
+
+
+@_inline
+def _stretch(frame: Array, share: float, depth: int, rows: int) -> tuple[int, int, float, float]:
+    """The rows that meet the volume, and the padded z index a + b·row that they meet it at."""
+    start = frame[0, 2] + share * (frame[1, 2] - frame[0, 2])
+    slope = share * frame[3, 2]
+    first, stop = _between(start, slope, -1.0, depth, rows)
+    return first, stop, start + PAD, slope
+
+
+@_kernel
+def forward(volume: Array, frames: Array, spacing: Array, group: int, out: Array) -> None:
+    """Write the line integrals of `volume` into `out`, shape (views, u, v)."""
+    views, columns, rows = out.shape
+    depth = volume.shape[2]
+    for task in prange(views * columns):
+        view, column = np.int64(task) // columns, np.int64(task) % columns
+        frame, line = frames[view], out[view, column]
+        padded = np.zeros(depth + 2 * PAD, np.float32)
+        total = padded[PAD:]
+        line[:] = 0
+        major, minor0, minor1, share0, share1 = _path(frame, column)
+        width = volume.shape[1 - major]
+        first, stop = _between(minor0, minor1, -1.0, width, volume.shape[major])
+        for base in range(first - first % group, stop, group):
+            for step in range(max(base, first), min(base + group, stop)):
+                position = minor0 + minor1 * step
+                near = math.floor(position)
+                a = np.float32(near + 1 - position if 0 <= near < width else 0)
+                b = np.float32(position - near if -1 <= near < width - 1 else 0)
+                i, j = min(max(near, 0), width - 1), min(max(near + 1, 0), width - 1)
+                xa, ya, xb, yb = (step, i, step, j) if major == 0 else (i, step, j, step)
+                for z in range(depth):
+                    total[z] += a * volume[xa, ya, z] + b * volume[xb, yb, z]
+            share = share0 + share1 * (base + (group - 1) / 2)
+            low, high, start, slope = _stretch(frame, share, depth, rows)
+            for row in range(np.uint32(low), np.uint32(max(low, high))):
+                height = np.float32(start) + np.float32(slope) * np.float32(row)
+                k = np.uint32(np.int32(height))
+                below = padded[k]
+                line[row] += below + (height - np.float32(k)) * (padded[k + np.uint32(1)] - below)
+            for z in range(depth):
+                total[z] = 0
+        lengths = np.empty(rows, np.float32)
+        _step_lengths(lengths, frame, column, spacing, share1)
+        for row in range(rows):
+            line[row] *= lengths[row]
+
+
+@_kernel
+def adjoint(
+    projections: Array, frames: Array, spacing: Array, group: int, slabs: int, out: Array
+) -> None:
+    """Add the transpose of `forward` to `out`.
+
+    Each thread owns a slab of x, so no two write one voxel and every voxel's sum has one order,
+    whatever the number of threads.
+    """
+    views, columns, rows = projections.shape
+    depth = out.shape[2]
+    for slab in prange(slabs):
+        left = np.int64(slab) * out.shape[0] // slabs
+        right = (np.int64(slab) + 1) * out.shape[0] // slabs
+        padded = np.zeros(depth + 2 * PAD, np.float32)
+        total = padded[PAD:]
+        line = np.empty(rows, np.float32)
+        for task in range(views * columns):
+            view, column = task // columns, task % columns
+            frame = frames[view]
+            major, minor0, minor1, share0, share1 = _path(frame, column)
+            begin, end = (0, out.shape[1]) if major == 0 else (left, right)
+            first, stop = _between(minor0, minor1, begin - 1.0, end, out.shape[major])
+            if major == 0:
+                first, stop = max(first, left), min(stop, right)
+            if first >= stop:
+                continue
+            _step_lengths(line, frame, column, spacing, share1)
+            for row in range(rows):
+                line[row] *= projections[view, column, row]
+            for base in range(first - first % group, stop, group):
+                for z in range(depth + 2 * PAD):
+                    padded[z] = 0
+                share = share0 + share1 * (base + (group - 1) / 2)
+                low, high, start, slope = _stretch(frame, share, depth, rows)
+                # Rows three apart seldom share a voxel, so the additions need not wait in turn.
+                for phase in range(3):
+                    for row in range(
+                        np.uint32(low + phase), np.uint32(max(low, high)), np.uint32(3)
+                    ):
+                        height = np.float32(start) + np.float32(slope) * np.float32(row)
+                        k = np.uint32(np.int32(height))
+                        above = (height - np.float32(k)) * line[row]
+                        padded[k] += line[row] - above
+                        padded[k + np.uint32(1)] += above
+                for step in range(max(base, first), min(base + group, stop)):
+                    position = minor0 + minor1 * step
+                    near = math.floor(position)
+                    for index in range(max(near, begin), min(near + 2, end)):
+                        weight = np.float32(1 - abs(position - index))
+                        x, y = (step, index) if major == 0 else (index, step)
+                        for z in range(depth):
+                            out[x, y, z] += weight * total[z]

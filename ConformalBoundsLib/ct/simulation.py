@@ -1,0 +1,41 @@
+"""The scan that a scanner would have made of a CT."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from ConformalBoundsLib.ct.geometry import WATER_PER_MM, Geometry, Noise, Scan, relative_attenuation
+from ConformalBoundsLib.ct.projector import Projector
+from ConformalBoundsLib.volume import Array, Volume
+
+MOST_RAYS_PER_PIXEL_SIDE = 4
+
+
+def view_angles_deg(views: int, arc_deg: float, even: bool, rng: np.random.Generator) -> Array:
+    if even:
+        return np.arange(views) * arc_deg / views
+    return np.sort(rng.uniform(0, arc_deg, views))
+
+
+def simulate(ct: Volume, geometry: Geometry, noise: Noise, rng: np.random.Generator) -> Scan:
+    """Project the CT on its own grid, with a ray for about each voxel that a pixel spans."""
+    detector = geometry.detector
+    footprint_mm = np.divide(detector.pitch_mm, geometry.magnification)
+    voxel_mm = (min(ct.grid.spacing_mm[:2]), ct.grid.spacing_mm[2])
+    across, along = np.clip(np.rint(footprint_mm / voxel_mm), 1, MOST_RAYS_PER_PIXEL_SIDE).astype(
+        int
+    )
+    columns, rows = detector.pixels
+    fine = replace(geometry, detector=detector.with_pixels(columns * across, rows * along))
+    projector = Projector(fine, ct.grid)
+    attenuation = np.ascontiguousarray(relative_attenuation(ct.values) * np.float32(WATER_PER_MM))
+    clean = np.stack(
+        [
+            projector.forward(attenuation, slice(view, view + 1))
+            .reshape(columns, across, rows, along)
+            .mean(axis=(1, 3))
+            for view in range(len(geometry.views))
+        ]
+    )
+    length_mm = float(ct.grid.low_mm[2]), float(ct.grid.high_mm[2])
+    return Scan(noise.drawn_onto(clean, rng), geometry, noise, simulated=True, length_mm=length_mm)

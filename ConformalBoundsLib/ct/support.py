@@ -1,0 +1,84 @@
+"""Where a scan's patient can be, and so which grid to reconstruct on."""
+
+import numpy as np
+from scipy import ndimage
+
+from ConformalBoundsLib.ct.geometry import Scan, on_detector
+from ConformalBoundsLib.ct.projector import Projector
+from ConformalBoundsLib.errors import UserError
+from ConformalBoundsLib.volume import Array, Grid, bounding_box, triple
+
+WIDEST_RADIUS_MM = 350.0
+SHADOW_MM_OF_WATER = 10.0
+SEARCH_STEP_MM = 4.0
+
+
+def _shadow(scan: Scan) -> Array:
+    """The pixels that have clearly crossed something."""
+    smooth = ndimage.uniform_filter(scan.projections, (1, 3, 3))
+    return smooth > SHADOW_MM_OF_WATER * scan.water_per_mm
+
+
+def _heights_mm(scan: Scan, rows: Array, shares: tuple[float, ...]) -> tuple[float, float]:
+    """The range of z that some rows' rays have at these shares of the way to the detector."""
+    source, pixel, _, step = scan.geometry.frames_mm()[:, :, 2].T[:, :, None, None]
+    heights = source + np.array(shares) * (pixel + step * rows[:, None] - source)
+    return float(heights.min()), float(heights.max())
+
+
+def _occupied_box_mm(scan: Scan) -> tuple[Array, Array]:
+    """A box about everything that casts a shadow, including what only oblique rays cross."""
+    geometry, shadow = scan.geometry, _shadow(scan)
+    reach = min(WIDEST_RADIUS_MM, geometry.source_to_isocentre_mm / 2)
+    offsets = np.arange(-reach, reach + SEARCH_STEP_MM, SEARCH_STEP_MM)
+    x, y = np.meshgrid(*(offsets + geometry.isocentre_mm[axis] for axis in range(2)), indexing="ij")
+    radius = np.hypot(offsets[:, None], offsets)
+    possible = radius <= reach
+    for frame, dark in zip(geometry.frames_mm(), shadow.max(axis=2), strict=True):
+        column, _ = on_detector(frame, x, y)
+        # Beyond the panel's edge, the edge column speaks: a shadow that ends there goes no further.
+        possible &= np.interp(column, np.arange(len(dark)), dark) > 0
+    if not possible.any():
+        raise UserError(
+            "The projections show no object. They must be line integrals (−log of the "
+            "transmission, 0 in air), and the geometry must be their own."
+        )
+    box = bounding_box(possible, margin=2)
+    depths = geometry.source_to_isocentre_mm + np.array([-1, 1]) * radius[possible].max()
+    rows = np.flatnonzero(shadow.any(axis=(0, 1)))[[0, -1]] + np.array([-0.5, 0.5])
+    low, high = _heights_mm(scan, rows, tuple(depths / geometry.source_to_detector_mm))
+    if scan.length_mm is not None:
+        low, high = max(low, scan.length_mm[0]), min(high, scan.length_mm[1])
+    return np.array([x[box].min(), y[box].min(), low]), np.array([x[box].max(), y[box].max(), high])
+
+
+def natural_grid(scan: Scan, voxel_mm: float) -> Grid:
+    """A grid that holds everything in the beam. Its slices tile the patient's length exactly."""
+    low, high = _occupied_box_mm(scan)
+    length = high[2] - low[2]
+    return Grid.covering(low, high, (voxel_mm, voxel_mm, length / max(round(length / voxel_mm), 1)))
+
+
+def extended_grid(scan: Scan, wanted: Grid) -> Grid:
+    """The wanted grid, grown by whole voxels if the scan shows anything outside it.
+
+    Whatever attenuates outside the fitted grid would otherwise be forced into it.
+    """
+    block = Grid.covering(wanted.low_mm, wanted.high_mm, (wanted.high_mm - wanted.low_mm) / 128)
+    crossed = Projector(scan.geometry, block, group=4).forward(np.ones(block.shape, np.float32))
+    missed = _shadow(scan) & ~ndimage.maximum_filter(crossed > 0, (1, 3, 3))
+    if missed.mean() < 1e-4:
+        return wanted
+    low, high = _occupied_box_mm(scan)
+    before = np.maximum(np.ceil((wanted.low_mm - low) / wanted.spacing_mm), 0)
+    after = np.maximum(np.ceil((high - wanted.high_mm) / wanted.spacing_mm), 0)
+    shape = tuple((before + wanted.shape + after).astype(int).tolist())
+    return Grid(shape, wanted.spacing_mm, triple(wanted.origin_mm - before * wanted.spacing_mm))
+
+
+def seen_part(scan: Scan, grid: Grid) -> Grid:
+    """The slices whose middle the beam covers. Beyond them a reconstruction is guesswork."""
+    rows = np.array([-0.5, scan.geometry.detector.pixels[1] - 0.5])
+    low, high = _heights_mm(scan, rows, (1 / scan.geometry.magnification,))
+    first, stop = np.searchsorted(grid.centres_mm(2), [low, high])
+    return grid.crop((slice(None), slice(None), slice(int(first), int(stop))))

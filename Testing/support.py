@@ -1,0 +1,90 @@
+"""What tests and benchmarks share. Expected values here never come from the package."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pydicom
+import SimpleITK as sitk
+from click.testing import CliRunner
+from pydicom.uid import CTImageStorage, ExplicitVRLittleEndian, generate_uid
+
+from ConformalBoundsLib.cli.main import cli
+
+ROOT = Path(__file__).parents[1]
+DATA = ROOT.parent / "shared" / "data"
+SMALL_PROTOCOL = """
+preset = "quick"
+[reconstruction]
+voxel_mm = 8
+[ensemble]
+samples = 3
+"""
+
+
+def invoke(*arguments):
+    return CliRunner().invoke(cli, [str(a) for a in arguments], catch_exceptions=False)
+
+
+def run(*arguments):
+    """The JSON that a command prints."""
+    outcome = invoke(*arguments, "--json")
+    assert outcome.exit_code == 0, outcome.stderr
+    return json.loads(outcome.stdout)
+
+
+def refusal(*arguments):
+    """The message with which a command refuses."""
+    outcome = invoke(*arguments)
+    assert outcome.exit_code == 2, outcome.output
+    return outcome.stderr
+
+
+def voxels(path):
+    return sitk.GetArrayFromImage(sitk.ReadImage(str(path))).astype(float)
+
+
+def psnr_db(image, reference):
+    error = np.clip(image, -1000, 2000) - np.clip(reference, -1000, 2000)
+    return 10 * np.log10(3000**2 / np.mean(error**2))
+
+
+def dice(a, b):
+    return 2 * (a & b).sum() / (a.sum() + b.sum())
+
+
+def write_dicom(folder, volume, feet_first=False, prone=False, tilt=0.0):
+    """An LPS volume as a scanner would store it for a patient lying that way, in shuffled files.
+
+    `tilt` shifts each slice along y by that many millimetres for each millimetre of z.
+    """
+    folder.mkdir(parents=True, exist_ok=True)
+    flip_x, flip_y = feet_first != prone, prone
+    xs, ys, zs = (volume.grid.centres_mm(axis) for axis in range(3))
+    study, series, frame = generate_uid(), generate_uid(), generate_uid()
+    for number, k in enumerate(np.random.default_rng(0).permutation(len(zs))):
+        plane = volume.values[:: -1 if flip_x else 1, :: -1 if flip_y else 1, k].T
+        image = pydicom.Dataset()
+        image.file_meta = pydicom.dataset.FileMetaDataset()
+        image.file_meta.TransferSyntaxUID = ExplicitVRLittleEndian
+        image.SOPClassUID, image.SOPInstanceUID, image.Modality = (
+            CTImageStorage,
+            generate_uid(),
+            "CT",
+        )
+        image.StudyInstanceUID, image.SeriesInstanceUID, image.FrameOfReferenceUID = (
+            study,
+            series,
+            frame,
+        )
+        image.PatientName, image.PatientID, image.InstanceNumber = "Phantom^Thorax", "PH-1", number
+        corner = xs[-1 if flip_x else 0], ys[-1 if flip_y else 0] + tilt * zs[k], zs[k]
+        image.ImagePositionPatient = [f"{value:.4f}" for value in corner]
+        image.ImageOrientationPatient = [-1 if flip_x else 1, 0, 0, 0, -1 if flip_y else 1, 0]
+        image.PixelSpacing = [volume.grid.spacing_mm[1], volume.grid.spacing_mm[0]]
+        image.set_pixel_data(
+            (plane + 1024).astype(np.uint16), "MONOCHROME2", 16, generate_instance_uid=False
+        )
+        image.RescaleSlope, image.RescaleIntercept = 1, -1024
+        image.save_as(folder / f"IM{number}", enforce_file_format=True)
+    return folder
