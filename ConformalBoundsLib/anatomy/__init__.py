@@ -1,0 +1,1 @@
+"""Segmenters, structure names and the thorax phantom."""

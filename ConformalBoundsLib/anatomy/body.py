@@ -1,0 +1,66 @@
+"""The patient, without the couch, blankets and cables."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import ndimage
+
+from ConformalBoundsLib.anatomy.filters import (
+    IN_SLICE,
+    blurred,
+    depth_in_hull_mm,
+    filled_in_slices,
+    largest_component,
+    ramp,
+)
+from ConformalBoundsLib.errors import AnatomyError
+from ConformalBoundsLib.volume import Array, Grid, Volume
+
+TISSUE_HU = -400
+SMALLEST_BODY_CC = 500
+SMALLEST_CAVITY_CC = 100
+
+
+@dataclass(frozen=True, eq=False)
+class Body:
+    """`mask` takes in the air that the patient holds; `fraction` has partial volumes at the
+    skin.
+    """
+
+    mask: Array
+    fraction: Array
+
+
+def find_body(image: Volume) -> Body:
+    """Thick tissue is the patient. The couch is thin, and lies outside that tissue's hull."""
+    hu, grid = image.values, image.grid
+    tissue = hu > TISSUE_HU
+    # Metal and carbon count for no more than tissue, so that a thin dense shell stays thin.
+    solid = blurred(ramp(hu, -700, -150), grid, (6, 6, 3))
+    core = largest_component(solid > 0.8)
+    if core.sum() * grid.voxel_cc < SMALLEST_BODY_CC:
+        raise AnatomyError("No Body was found. The image must be a CT of the thorax, in HU.")
+    # A thin chest wall is not in the core, so the lungs themselves must hold the hull out.
+    holes = filled_in_slices(tissue) & ~tissue
+    lungs = _parts_within(holes, depth_in_hull_mm(core, grid) > 0, grid, least_share=0.1)
+    depth = depth_in_hull_mm(core | lungs, grid)
+    enclosed = filled_in_slices(tissue & (depth > -12))
+    # The edge of the field of view can open a lung in some slices and not in others.
+    enclosed |= _parts_within(~tissue & (depth > 0), enclosed, grid, least_share=0)
+    # What survives this blur is the trunk; sheets and cables that touch the skin do not.
+    trunk = blurred(enclosed, grid, (5, 5, 0)) > 0.6
+    mask = enclosed & ndimage.binary_dilation(largest_component(trunk), IN_SLICE)
+    mask = filled_in_slices(mask)
+    inner = ndimage.binary_erosion(mask, IN_SLICE, border_value=1)
+    skin = ndimage.binary_dilation(mask, IN_SLICE) * ramp(hu, -900, -100)
+    return Body(mask, np.maximum(inner, skin))
+
+
+def _parts_within(air: Array, region: Array, grid: Grid, least_share: float) -> Array:
+    """The connected parts of `air` that have a large volume, and that share of it, in a region."""
+    labels, count = ndimage.label(air)
+    within = np.bincount(labels[region], minlength=count + 1)
+    chosen = within * grid.voxel_cc > SMALLEST_CAVITY_CC
+    chosen &= within > least_share * np.bincount(labels.ravel())
+    chosen[0] = False
+    return np.asarray(chosen[labels])

@@ -1,0 +1,36 @@
+"""Structures by their TG-263 names, and what a segmenter returns."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+from ConformalBoundsLib.volume import Array, Grid, Volume
+
+BODY, LUNG_R, LUNG_L, LUNGS, HEART = "Body", "Lung_R", "Lung_L", "Lungs", "Heart"
+COLOURS = {
+    LUNG_R: (0.34, 0.71, 0.91),
+    LUNG_L: (0.0, 0.62, 0.45),
+    HEART: (0.84, 0.37, 0.0),
+    BODY: (0.94, 0.89, 0.26),
+    LUNGS: (0.8, 0.47, 0.65),
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Segmentation:
+    """The share of each voxel that lies in each structure, and what a reader should know."""
+
+    grid: Grid
+    fractions: dict[str, Array]
+    notes: tuple[str, ...] = ()
+
+    def resampled(self, grid: Grid) -> "Segmentation":
+        fractions = {
+            name: Volume(share, self.grid).resampled(grid, outside=0).values
+            for name, share in self.fractions.items()
+        }
+        return Segmentation(grid, fractions, self.notes)
+
+
+class Segmenter(Protocol):
+    def __call__(self, image: Volume) -> Segmentation:
+        """Contour an image in HU, or raise `AnatomyError`."""
