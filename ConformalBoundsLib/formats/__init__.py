@@ -1,0 +1,1 @@
+"""Files in and out: images, DICOM, scans and tables."""

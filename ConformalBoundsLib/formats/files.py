@@ -1,0 +1,93 @@
+"""Writing files whole or not at all, and JSON files that carry their kind and version."""
+
+import json
+import os
+import re
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from ConformalBoundsLib.errors import UserError
+
+Json = dict[str, Any]
+
+
+@contextmanager
+def atomically(path: Path) -> Iterator[Path]:
+    """A temporary path of the same name, which replaces `path` once the block has succeeded."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=path.parent, prefix=".partial-") as folder:
+        partial = Path(folder) / path.name
+        yield partial
+        with partial.open("r+b") as written:
+            os.fsync(written.fileno())
+        partial.replace(path)
+
+
+def write_text(path: Path, text: str) -> None:
+    with atomically(path) as partial:
+        partial.write_text(text, encoding="utf-8", newline="")
+
+
+def private_folder(path: Path) -> None:
+    """Make a folder for patient data, which only its owner may enter."""
+    if path.is_file():
+        raise UserError(f"{path} is a file. Name a folder for the output.")
+    path.mkdir(mode=0o700, parents=True, exist_ok=True)
+
+
+def visible_entries(folder: Path) -> list[Path]:
+    """A folder's contents without what operating systems leave there, with 2 before 10."""
+    litter = {"thumbs.db", "desktop.ini", "__macosx"}
+    entries = [p for p in folder.iterdir() if p.name[0] != "." and p.name.lower() not in litter]
+    return sorted(entries, key=lambda p: re.sub(r"\d+", lambda n: n[0].zfill(20), p.name.lower()))
+
+
+@dataclass(frozen=True)
+class JsonFormat:
+    kind: str
+    version: int
+
+    @property
+    def _tag(self) -> str:
+        return f"conformal-bounds {self.kind}"
+
+    def write(self, path: Path, content: Json) -> None:
+        tagged = {"format": self._tag, "version": self.version, **content}
+        write_text(path, json.dumps(tagged, indent=1, ensure_ascii=False, allow_nan=False) + "\n")
+
+    def read(self, path: Path) -> Json:
+        content = read_json(path, self.kind)
+        if content.pop("format", None) != self._tag:
+            raise UserError(f"{path} is not a ConformalBounds {self.kind}.")
+        version = content.pop("version", None)
+        if version not in range(1, self.version + 1):
+            raise UserError(
+                f"{path} has format version {version}, and this program reads up to "
+                f"{self.version}. Update ConformalBounds."
+            )
+        return content
+
+
+def read_json(path: Path, kind: str) -> Json:
+    if not path.is_file():
+        raise UserError(f"There is no {kind} file at {path}.")
+    try:
+        content = json.loads(path.read_bytes())
+    except ValueError as error:
+        raise UserError(f"{path} is damaged, or is not a {kind} file: {error}.") from error
+    if not isinstance(content, dict):
+        raise UserError(f"{path} is not a {kind} file.")
+    return content
+
+
+@contextmanager
+def damage_reported(path: Path) -> Iterator[None]:
+    """Turn a missing or mistyped field of a file into a message."""
+    try:
+        yield
+    except (KeyError, TypeError, ValueError, AttributeError) as error:
+        raise UserError(f"{path} is damaged: a field is missing or wrong ({error}).") from error

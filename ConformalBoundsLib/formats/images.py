@@ -1,0 +1,86 @@
+"""CTs and samples, in HU, from and to files."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from ConformalBoundsLib.errors import UserError
+from ConformalBoundsLib.formats.dicom_series import Series
+from ConformalBoundsLib.formats.placement import Placement
+from ConformalBoundsLib.formats.volume_files import (
+    VolumeFile,
+    placement_of,
+    volume_files,
+    write_volume_file,
+)
+from ConformalBoundsLib.volume import AIR_HU, Volume
+
+SAMPLE_FIELD = "ConformalBounds_Sample"
+LOWEST_HU, HIGHEST_HU = -1024, 32767
+DICOM_MODALITY = "0008|0060"
+
+
+@dataclass(frozen=True, eq=False)
+class Image:
+    """A volume in HU, how its file laid it out, and whose it is where the file says."""
+
+    volume: Volume
+    placement: Placement
+    identity: dict[str, str]
+    is_sample: bool
+
+
+def _opened(path: Path) -> VolumeFile | Series:
+    if not path.exists():
+        raise UserError(f"There is no file or folder at {path}.")
+    if path.is_file():
+        return VolumeFile(path)
+    files = volume_files(path)
+    if len(files) > 1:
+        raise UserError(f"{path} holds {len(files)} volume files. Name the one that is the CT.")
+    return VolumeFile(files[0]) if files else Series(path)
+
+
+def read_placement(path: Path) -> Placement:
+    return _opened(path).placement
+
+
+def read_image(path: Path) -> Image:
+    """Read a DICOM folder or a volume file. Padding below −1024 HU becomes air."""
+    source = _opened(path)
+    fields = source.fields if isinstance(source, VolumeFile) else {}
+    if fields.get(DICOM_MODALITY, "CT").strip() != "CT":
+        raise UserError(f"{path} is an {fields[DICOM_MODALITY].strip()} image, not a CT.")
+    if min(source.placement.shape) < 2:
+        raise UserError(f"{path} is a single slice. For a DICOM series, name its folder.")
+    values = source.values().astype(np.float32, copy=False)
+    if not np.isfinite(values).all():
+        raise UserError(f"{path} has voxels that are not numbers. Set them to −1000 HU.")
+    if values.min() > -500:
+        raise UserError(
+            f"{path} is not a CT in HU: its lowest value is {values.min():g}, and air is −1000. "
+            "Export it with its rescale slope and intercept applied."
+        )
+    volume = source.placement.to_patient(np.maximum(values, LOWEST_HU), outside=AIR_HU)
+    identity = source.identity if isinstance(source, Series) else {}
+    return Image(volume, source.placement, identity, SAMPLE_FIELD in fields)
+
+
+def read_full_ct(path: Path) -> Image:
+    image = read_image(path)
+    if image.is_sample:
+        raise UserError(
+            f"{path} is a reconstruction from few views, not a full CT. Give the full CT."
+        )
+    return image
+
+
+def write_image(
+    path: Path, volume: Volume, like: Placement | None = None, sample: int | None = None
+) -> None:
+    """Write whole HU, on the voxels of `like` if given. A sample is marked as one."""
+    values = like.from_patient(volume, AIR_HU) if like else volume.values
+    fields = {} if sample is None else {SAMPLE_FIELD: str(sample)}
+    whole = np.rint(values).clip(LOWEST_HU, HIGHEST_HU).astype(np.int16)
+    write_volume_file(path, whole, like or placement_of(volume.grid), fields)

@@ -1,0 +1,86 @@
+"""3D Slicer's `.seg.nrrd`: label maps in layers, so that structures may overlap."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+
+from ConformalBoundsLib.anatomy.structures import COLOURS, Segmentation
+from ConformalBoundsLib.errors import UserError
+from ConformalBoundsLib.formats.files import damage_reported
+from ConformalBoundsLib.formats.placement import Placement
+from ConformalBoundsLib.formats.volume_files import (
+    SEGMENTATION_SUFFIX,
+    VolumeFile,
+    placement_of,
+    write_volume_file,
+)
+from ConformalBoundsLib.volume import Array, Volume
+
+AUTHOR_FIELD = "ConformalBounds_Segmentation"
+
+
+def check_target(path: Path) -> None:
+    """Refuse to write where Slicer would not find a segmentation, or over someone's own
+    contours.
+    """
+    if not path.name.endswith(SEGMENTATION_SUFFIX):
+        raise UserError(
+            f"A segmentation's name must end in {SEGMENTATION_SUFFIX}; {path.name} does not."
+        )
+    if path.exists() and AUTHOR_FIELD not in VolumeFile(path).fields:
+        raise UserError(f"{path} exists and was made or edited elsewhere. Choose another name.")
+
+
+def write_segmentation(
+    path: Path, segmentation: Segmentation, like: Placement | None = None
+) -> None:
+    """Write the voxels that are more than half inside each structure."""
+    placement = like or placement_of(segmentation.grid)
+    layers: list[Array] = []
+    fields = {
+        AUTHOR_FIELD: "automatic",
+        "Segmentation_MasterRepresentation": "Binary labelmap",
+        "Segmentation_ReferenceImageExtentOffset": "0 0 0",
+    }
+    for index, (name, share) in enumerate(segmentation.fractions.items()):
+        mask = placement.from_patient(Volume(share, segmentation.grid), outside=0) > 0.5
+        layer = next((i for i, labels in enumerate(layers) if not labels[mask].any()), len(layers))
+        if layer == len(layers):
+            layers.append(np.zeros(placement.shape, np.uint8))
+        layers[layer][mask] = index + 1
+        described = {
+            "ID": name,
+            "Name": name,
+            "Layer": layer,
+            "LabelValue": index + 1,
+            "Color": " ".join(map(str, COLOURS.get(name, (0.6, 0.6, 0.6)))),
+            "Extent": " ".join(f"0 {count - 1}" for count in placement.shape),
+        }
+        fields |= {f"Segment{index}_{key}": str(value) for key, value in described.items()}
+    write_volume_file(path, np.stack(layers) if len(layers) > 1 else layers[0], placement, fields)
+
+
+def read_segmentation(path: Path) -> dict[str, Volume]:
+    """Each segment's mask, by its name."""
+    file = VolumeFile(path)
+    prefixes = sorted(
+        (key[:-4] for key in file.fields if re.fullmatch(r"Segment\d+_Name", key)),
+        key=lambda k: (len(k), k),
+    )
+    if not prefixes:
+        raise UserError(
+            f"{path} names no segments. Save it from Slicer as a segmentation "
+            f"({SEGMENTATION_SUFFIX})."
+        )
+    layers, masks = file.layers(), {}
+    for prefix in prefixes:
+        name = file.fields[f"{prefix}Name"]
+        if name in masks:
+            raise UserError(f"{path} has two segments named '{name}'. Rename or delete one.")
+        with damage_reported(path):
+            layer, label = (int(file.fields[prefix + key]) for key in ("Layer", "LabelValue"))
+        masks[name] = file.placement.to_patient(
+            (layers[layer] == label).astype(np.float32), outside=0
+        )
+    return masks

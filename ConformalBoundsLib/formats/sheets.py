@@ -1,0 +1,106 @@
+"""The cells of a CSV or Excel file, and the numbers in them, as people really save them."""
+
+import csv
+import io
+import re
+import zipfile
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
+
+import charset_normalizer
+
+from ConformalBoundsLib.errors import UserError
+from ConformalBoundsLib.formats.files import write_text
+
+SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx")
+ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+LARGEST_BYTES = 200_000_000
+Rows = list[list[str]]
+
+_GROUPING = re.compile(r"[\s'’]")
+_EITHER = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
+
+
+def readings(path: Path) -> Iterator[tuple[Rows, str]]:
+    """Each way that the file may be a table, with its separator: one for each sheet or
+    separator.
+    """
+    if not path.is_file():
+        raise UserError(f"There is no table at {path}.")
+    if path.stat().st_size > LARGEST_BYTES:
+        raise UserError(
+            f"{path} is larger than the limit for a table, {LARGEST_BYTES // 10**6} MB."
+        )
+    if path.suffix.lower() == ".xlsx":
+        yield from ((rows, ",") for rows in _sheets(path))
+        return
+    text = read_text(path)
+    for separator in ",;\t|":
+        try:
+            reader = csv.reader(
+                io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True
+            )
+            yield [[cell.strip() for cell in row] for row in reader], separator
+        except csv.Error as error:
+            raise UserError(f"{path} is not a CSV file: {error}.") from error
+
+
+def read_text(path: Path) -> str:
+    """A text file in whichever encoding an editor or a spreadsheet saved it."""
+    return str(
+        charset_normalizer.from_bytes(path.read_bytes(), threshold=1, cp_isolation=ENCODINGS).best()
+        or ""
+    )
+
+
+def _sheets(path: Path) -> Iterator[Rows]:
+    import openpyxl
+
+    try:
+        book = openpyxl.load_workbook(io.BytesIO(path.read_bytes()), read_only=True, data_only=True)
+    except (zipfile.BadZipFile, KeyError) as error:
+        raise UserError(
+            f"{path} is not an Excel workbook. Save it again as .xlsx or CSV."
+        ) from error
+    for sheet in book.worksheets:
+        yield [["" if cell is None else str(cell).strip() for cell in row] for row in sheet.values]
+
+
+def number_reader(cells: Iterable[str], separator: str, path: Path) -> Callable[[str], float]:
+    """A parser for one table's numbers. The whole table settles whether 1,234 is about one."""
+    marks, doubtful = set(), []
+    for cell in (_GROUPING.sub("", cell) for cell in cells):
+        found = re.findall(r"[.,]", cell)
+        if _EITHER.fullmatch(cell):
+            doubtful.append(cell)
+        elif found and re.fullmatch(r"[-+−\d.,eE]+", cell):
+            repeated = found.count(found[-1]) > 1
+            marks.add({".": ",", ",": "."}[found[-1]] if repeated else found[-1])
+    if len(marks) > 1:
+        raise UserError(f"{path} mixes decimal points and decimal commas. Use one throughout.")
+    if not marks and doubtful and (separator == ";" or any("," in cell for cell in doubtful)):
+        raise UserError(
+            f"In {path}, '{doubtful[0]}' may have a decimal mark or a thousands separator. "
+            "Save it with no thousands separators, and with 2 or 4 decimals."
+        )
+    decimal = marks.pop() if marks else "."
+    thousands = {".": ",", ",": "."}[decimal]
+
+    def read(cell: str) -> float:
+        plain = _GROUPING.sub("", cell).replace("−", "-")
+        return float(plain.replace(thousands, "").replace(decimal, "."))
+
+    return read
+
+
+def as_text(cell: str) -> str:
+    """Keep a spreadsheet from taking a name for a formula."""
+    return f"'{cell}" if cell.startswith(("=", "+", "-", "@", "\t", "\r")) else cell
+
+
+def write_csv(path: Path, rows: Iterable[Sequence[str | float]]) -> None:
+    text = io.StringIO()
+    csv.writer(text).writerows(
+        [as_text(c) if isinstance(c, str) else c for c in row] for row in rows
+    )
+    write_text(path, text.getvalue())

@@ -1,0 +1,153 @@
+"""A table of metrics: columns `patient`, `sample` and one for each metric."""
+
+import hashlib
+import math
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from ConformalBoundsLib.errors import UserError
+from ConformalBoundsLib.formats import sheets
+from ConformalBoundsLib.metrics.names import same_name
+
+PATIENT, SAMPLE, TRUTH = "patient", "sample", "truth"
+Values = dict[str, float]
+
+
+@dataclass
+class Rows:
+    """One patient's values by metric: the truth, and each sample's under its number."""
+
+    truth: Values = field(default_factory=dict)
+    samples: dict[int, Values] = field(default_factory=dict)
+
+    def digest(self) -> str:
+        """Identifies the sample values, in whatever order the rows and columns come."""
+        values = sorted(value for sample in self.samples.values() for value in sample.values())
+        return hashlib.sha256(repr(values).encode()).hexdigest()
+
+
+def is_table(path: Path) -> bool:
+    return path.suffix.lower() in sheets.SUFFIXES and not path.is_dir()
+
+
+def read_table(path: Path, need_truth: bool) -> dict[str, Rows]:
+    """The rows of each patient, by name. Every cell that is needed must hold a finite number."""
+    header, body, separator = _find_table(path)
+    keys = [cell.lower() for cell in header]
+    columns = {
+        i: name for i, name in enumerate(header) if name and keys[i] not in (PATIENT, SAMPLE)
+    }
+    _check_columns([name for name in header if name], path)
+    cells = (row[i] for row in body for i in columns if i < len(row))
+    number = sheets.number_reader(cells, separator, path)
+
+    patients: dict[str, Rows] = {}
+    seen = set()
+    for row in body:
+        row = row + [""] * (len(header) - len(row))
+        name, label = row[keys.index(PATIENT)], row[keys.index(SAMPLE)]
+        if not name:
+            raise UserError(
+                f"A row of {path} has no patient: {separator.join(row)}. Fill it in, "
+                "or delete the row."
+            )
+        if any(row[len(header) :]):
+            raise UserError(
+                f"A row of patient {name} in {path} has more cells than the header. "
+                "With decimal commas, separate the columns with semicolons."
+            )
+        sample = _sample_number(label, name, path)
+        if (name, sample) in seen:
+            raise UserError(
+                f"Patient {name} has two rows for sample {label} in {path}. Delete one."
+            )
+        seen.add((name, sample))
+        rows = patients.setdefault(name, Rows())
+        if sample is None and not need_truth and not any(row[i] for i in columns):
+            continue
+        values = {
+            m: _finite(number, row[i], f"Patient {name}, sample {label}", m)
+            for i, m in columns.items()
+        }
+        if sample is None:
+            rows.truth = values
+        else:
+            rows.samples[sample] = values
+    _check_patients(patients, list(columns.values()), need_truth, path)
+    return patients
+
+
+def _find_table(path: Path) -> tuple[list[str], sheets.Rows, str]:
+    for rows, separator in sheets.readings(path):
+        for index, header in enumerate(rows):
+            if {PATIENT, SAMPLE} <= {cell.lower() for cell in header}:
+                body = [row for row in rows[index + 1 :] if any(row) and row != header]
+                return header, body, separator
+    raise UserError(
+        f"{path} has no header row with the columns '{PATIENT}' and '{SAMPLE}'. Add one."
+    )
+
+
+def _check_columns(names: list[str], path: Path) -> None:
+    if len(names) < 3:
+        raise UserError(f"{path} has no metric column beside '{PATIENT}' and '{SAMPLE}'. Add one.")
+    for index, name in enumerate(names):
+        if same_name(name, names[:index]):
+            raise UserError(f"{path} has two columns named '{name}'. Rename or delete one.")
+
+
+def _sample_number(label: str, patient: str, path: Path) -> int | None:
+    if label.lower() == TRUTH:
+        return None
+    whole = re.fullmatch(r"(\d{1,9})([.,]0+)?", label)
+    if not whole:
+        raise UserError(
+            f"Patient {patient} in {path} has sample '{label}'. It must be a number or '{TRUTH}'."
+        )
+    return int(whole[1])
+
+
+def _finite(number: Callable[[str], float], cell: str, who: str, metric: str) -> float:
+    try:
+        value = number(cell)
+    except ValueError:
+        value = math.nan
+    if not math.isfinite(value):
+        found = f"'{cell}', which is not a finite number" if cell else "empty"
+        raise UserError(
+            f"{who}: {metric} is {found}. Measure it again; leaving it out would bias the bounds."
+        )
+    return value
+
+
+def _check_patients(
+    patients: dict[str, Rows], metrics: list[str], need_truth: bool, path: Path
+) -> None:
+    if not patients:
+        raise UserError(f"{path} has a header but no rows.")
+    for name, rows in patients.items():
+        if need_truth and not rows.truth:
+            raise UserError(
+                f"Patient {name} has no truth for {', '.join(metrics)}. "
+                f"Add a row whose sample is '{TRUTH}'."
+            )
+        if not rows.samples:
+            raise UserError(
+                f"Patient {name} has no samples of {', '.join(metrics)}. Add their rows."
+            )
+
+
+def write_table(path: Path, metrics: list[str], patients: dict[str, Rows]) -> None:
+    def lines() -> Iterator[list[str | float]]:
+        yield [PATIENT, SAMPLE, *metrics]
+        for name, rows in patients.items():
+            labelled = [
+                (TRUTH, rows.truth),
+                *((str(n), v) for n, v in sorted(rows.samples.items())),
+            ]
+            for label, values in labelled:
+                yield [name, label, *(values[metric] for metric in metrics)]
+
+    sheets.write_csv(path, lines())

@@ -1,0 +1,83 @@
+import openpyxl
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from ConformalBoundsLib.errors import UserError
+from ConformalBoundsLib.formats.tables import Rows, read_table, write_table
+
+CLEAN = "patient,sample,Größe[cc]\n007,truth,1977.37\n007,1,-0.5\nNA,truth,2\nNA,1,3.25\n"
+EXPECTED = {
+    "007": Rows({"Größe[cc]": 1977.37}, {1: {"Größe[cc]": -0.5}}),
+    "NA": Rows({"Größe[cc]": 2}, {1: {"Größe[cc]": 3.25}}),
+}
+
+
+def read(folder, content):
+    (folder / "table.csv").write_bytes(content if isinstance(content, bytes) else content.encode())
+    return read_table(folder / "table.csv", need_truth=True)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        CLEAN,
+        CLEAN.replace(",", ";").replace(".", ","),
+        CLEAN.replace(",", ";").replace(".", ",").replace("1977", "1.977"),
+        CLEAN.replace("1977.37", '"1,977.37"'),
+        CLEAN.replace(",", "\t").encode("utf-16"),
+        CLEAN.encode("utf-8-sig"),
+        CLEAN.encode("cp1252"),
+        CLEAN.replace("\n", ",,\r\n\r\n"),
+        CLEAN.replace("patient,sample", " Patient , SAMPLE").replace("truth", "Truth"),
+        "Cohort of 2026,,\n\n" + CLEAN.replace(",1,", ",1.0,"),
+    ],
+)
+def test_ordinary_variants_read_alike(tmp_path, content):
+    assert read(tmp_path, content) == EXPECTED
+
+
+def test_an_excel_workbook_reads_alike(tmp_path):
+    book = openpyxl.Workbook()
+    sheet = book.create_sheet()
+    for row in (
+        ["patient", "sample", "Größe[cc]"],
+        ["007", "truth", 1977.37],
+        ["007", 1, -0.5],
+        ["NA", "truth", 2],
+        ["NA", 1, 3.25],
+    ):
+        sheet.append(row)
+    book.save(tmp_path / "table.xlsx")
+    assert read_table(tmp_path / "table.xlsx", need_truth=True) == EXPECTED
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (CLEAN.replace("-0.5", "nan"), r"007.*Größe\[cc\]"),
+        (CLEAN.replace("-0.5", ""), r"007.*Größe\[cc\] is empty"),
+        (CLEAN.replace("NA,truth,2\n", ""), r"NA has no truth for Größe\[cc\]"),
+        (CLEAN + "NA,1,4\n", "two rows"),
+        (CLEAN.replace("3.25", "3,25"), "more cells"),
+        (CLEAN.replace("3.25", '"3,25"'), "mixes"),
+        ("patient;sample;x\na;truth;1,234\na;1;5\n", "thousands"),
+        ("id,x\n1,2\n", "no header row"),
+    ],
+)
+def test_what_cannot_be_read_safely_is_refused_with_its_cause(tmp_path, content, cause):
+    with pytest.raises(UserError, match=cause):
+        read(tmp_path, content)
+
+
+@given(st.lists(st.floats(allow_nan=False, allow_infinity=False), min_size=2, max_size=5))
+def test_numbers_survive_a_round_trip(tmp_path_factory, values):
+    path = tmp_path_factory.mktemp("table") / "table.csv"
+    table = {"a, b": Rows({"x": values[0]}, {n: {"x": v} for n, v in enumerate(values[1:], 1)})}
+    write_table(path, ["x"], table)
+    assert read_table(path, need_truth=True) == table
+
+
+def test_a_name_is_never_written_as_a_formula(tmp_path):
+    write_table(tmp_path / "table.csv", ["x"], {"=1+1": Rows({"x": -1.0})})
+    assert (tmp_path / "table.csv").read_text().splitlines()[1] == "'=1+1,truth,-1.0"
