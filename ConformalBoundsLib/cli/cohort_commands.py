@@ -1,0 +1,162 @@
+"""The main job: commission a cohort, calibrate on it, and bound a new patient."""
+
+from dataclasses import asdict
+from pathlib import Path
+
+import click
+
+from ConformalBoundsLib.cli import options
+from ConformalBoundsLib.cli.options import ALPHA, PATH, show
+from ConformalBoundsLib.conformal.intervals import METHODS, patients_needed
+from ConformalBoundsLib.errors import UserError
+from ConformalBoundsLib.progress import Progress
+from ConformalBoundsLib.report.tables import aligned, interval_columns
+from ConformalBoundsLib.report.wording import statements
+from ConformalBoundsLib.workflow import study as studies
+from ConformalBoundsLib.workflow.calibration import FORMAT, load_calibration, save_calibration
+from ConformalBoundsLib.workflow.protocol_files import load_protocol
+
+METHOD = click.Choice(list(METHODS), case_sensitive=False)
+
+
+@click.command()
+@click.argument("cohort", type=PATH)
+@click.option(
+    "--out", type=PATH, required=True, metavar="STUDY", help="A new folder, or a study to resume."
+)
+@options.protocol
+@options.seed
+@options.device
+@options.progress
+@options.as_json
+def commission(
+    cohort: Path,
+    out: Path,
+    protocol: str | None,
+    seed: int | None,
+    progress: Progress,
+    as_json: bool,
+) -> None:
+    """Measure the truth and an ensemble for each CT in a folder."""
+    from ConformalBoundsLib.workflow.commission import commission as run
+
+    study = run(cohort, out, load_protocol(protocol) if protocol else None, seed, progress)
+    included = study.in_state(studies.INCLUDED)
+    others = [member for member in study.members if member.state != studies.INCLUDED]
+    content = {
+        "study": out,
+        "table": out / studies.TABLE,
+        "patients": len(included),
+        "excluded": [{"patient": m.name, "state": m.state, "reason": m.reason} for m in others],
+        "notes": {member.name: member.notes for member in included if member.notes},
+    }
+    lines = [
+        f"Patients included: {len(included)}. Left out: {len(others)}. "
+        f"Their metrics are in {out / studies.TABLE}.",
+        *(f"{member.name}, {member.state}: {member.reason}" for member in others),
+        *(f"{member.name}, included: {note}" for member in included for note in member.notes),
+    ]
+    show(as_json, content, lines)
+
+
+@click.command()
+@click.argument("source", type=PATH, metavar="STUDY|TABLE")
+@click.option(
+    "--out", type=PATH, required=True, metavar="CALIBRATION.json", help="The file to write."
+)
+@click.option(
+    "--alpha",
+    type=ALPHA,
+    default=0.1,
+    show_default=True,
+    help="The share of patients that may be missed.",
+)
+@click.option("--method", type=METHOD, default="symmetric", show_default=True)
+@click.option(
+    "--hold-out", metavar="PATIENT", help="Leave one patient out, to bound them and nobody else."
+)
+@options.as_json
+def calibrate(
+    source: Path, out: Path, alpha: float, method: str, hold_out: str | None, as_json: bool
+) -> None:
+    """Make a calibration file from a study or a table of metrics."""
+    from ConformalBoundsLib.workflow.calibrate import calibrate as run
+
+    if out.exists():
+        try:
+            FORMAT.read(out)
+        except UserError as error:
+            raise UserError(
+                f"{out} exists and is not a calibration to replace. Choose another name."
+            ) from error
+    made = run(source, alpha, method, hold_out)
+    save_calibration(out, made)
+    needed, counts = patients_needed(alpha, method, made.counts.removed_later), asdict(made.counts)
+    content = {
+        "calibration": out,
+        "alpha": alpha,
+        "method": method,
+        "patients": made.size,
+        "patients_needed": needed,
+        "counts": counts,
+        "metrics": made.metrics,
+        "fingerprint": made.fingerprint,
+    }
+    lines = [f"Wrote {out}: {made.size} patients, α = {alpha:g}, {method} method."]
+    lines += [
+        f"Patients {key.replace('_', ' ')}: {count}." for key, count in counts.items() if count
+    ]
+    if made.size < needed:
+        lines.append(f"Every interval will be unbounded: this α and method need {needed} patients.")
+    show(as_json, content, lines)
+
+
+@click.command()
+@click.argument("calibration", type=PATH, metavar="CALIBRATION.json")
+@click.argument("case", type=PATH)
+@click.option(
+    "--out", type=PATH, metavar="RESULT", help="Keep the samples and intervals in this folder."
+)
+@click.option("--alpha", type=ALPHA, help="The default is the commissioned one.")
+@click.option("--method", type=METHOD, help="The default is the commissioned one.")
+@click.option(
+    "--limit",
+    "limits",
+    multiple=True,
+    metavar='"METRIC<VALUE"',
+    help="Give a verdict on this limit.",
+)
+@options.seed
+@options.device
+@options.progress
+@options.as_json
+def bound(
+    calibration: Path,
+    case: Path,
+    out: Path | None,
+    alpha: float | None,
+    method: str | None,
+    limits: tuple[str, ...],
+    seed: int | None,
+    progress: Progress,
+    as_json: bool,
+) -> None:
+    """Give each metric's interval for a new patient.
+
+    CASE is a scan, a CT to simulate a scan from, a folder of reconstructions, a table, or an
+    earlier result.
+    """
+    from ConformalBoundsLib.workflow.bound import Request
+    from ConformalBoundsLib.workflow.bound import bound as run
+
+    found = run(
+        load_calibration(calibration),
+        case,
+        Request(out, alpha, method, limits, seed or 0),
+        progress,
+    )
+    show(
+        as_json,
+        found.as_json() | {"result": out},
+        [aligned(interval_columns(found)), "", *statements(found)],
+    )

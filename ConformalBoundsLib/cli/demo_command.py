@@ -1,0 +1,42 @@
+"""The demo: the whole job on phantoms, with a picture and a scene to look at."""
+
+import importlib.metadata
+from pathlib import Path
+
+import click
+
+from ConformalBoundsLib.cli import options
+from ConformalBoundsLib.cli.options import PATH, show
+from ConformalBoundsLib.progress import Progress
+from ConformalBoundsLib.report.tables import aligned, interval_columns
+from ConformalBoundsLib.report.wording import statements
+
+
+@click.command()
+@click.option("--out", type=PATH, required=True, metavar="DIR", help="The folder to write.")
+@options.seed
+@options.device
+@options.progress
+@options.as_json
+def demo(out: Path, seed: int | None, progress: Progress, as_json: bool) -> None:
+    """Commission a cohort of phantoms, and bound a new one."""
+    from ConformalBoundsLib.report.figures import draw_bounds
+    from ConformalBoundsLib.workflow.demo import NOTICE, run_demo
+
+    result = run_demo(out, seed or 0, progress)
+    answer = result.answer()
+    metric = next(iter(answer.metrics))
+    files = {
+        "picture": out / "bounds.png",
+        "result": result.folder,
+        "calibration": out / "calibration.json",
+    }
+    draw_bounds(result, metric, files["picture"], NOTICE)
+    if "slicer-core" in {d.name.replace("_", "-") for d in importlib.metadata.distributions()}:
+        from ConformalBoundsLib.gui.headless import save_scene
+
+        files["scene"] = out / "scene.mrb"
+        save_scene(result, metric, files["scene"])
+    lines = [NOTICE, "", aligned(interval_columns(answer)), "", *statements(answer), ""]
+    lines += [f"{what.capitalize()}: {path}" for what, path in files.items()]
+    show(as_json, answer.as_json() | files | {"notice": NOTICE}, lines)

@@ -1,0 +1,119 @@
+"""Commands that run one stage on one patient."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import click
+
+from ConformalBoundsLib.cli import options
+from ConformalBoundsLib.cli.options import PATH, show
+from ConformalBoundsLib.progress import Progress
+from ConformalBoundsLib.workflow.protocol import MOST_SAMPLES
+from ConformalBoundsLib.workflow.protocol_files import load_protocol
+
+
+@click.command()
+@click.argument("ct", type=PATH)
+@click.option("--out", type=PATH, required=True, metavar="SCAN", help="The folder to write.")
+@options.protocol
+@options.seed
+@options.device
+@options.as_json
+def simulate(ct: Path, out: Path, protocol: str | None, seed: int | None, as_json: bool) -> None:
+    """Simulate the protocol's sparse scan of a CT."""
+    from ConformalBoundsLib.workflow.ensembles import simulate_into
+
+    settings = load_protocol(protocol)
+    simulate_into(ct, out, settings, seed or 0)
+    views = settings.scan.views
+    show(
+        as_json,
+        {"scan": out, "views": views},
+        [f"Wrote a simulated scan of {views} views to {out}."],
+    )
+
+
+@click.command()
+@click.argument("scan", type=PATH)
+@click.option("--out", type=PATH, required=True, metavar="DIR", help="The folder to write.")
+@click.option("--like", type=PATH, metavar="IMAGE", help="Reconstruct on this image's grid.")
+@click.option(
+    "--samples",
+    type=click.IntRange(1, MOST_SAMPLES),
+    help="1 reconstructs the projections as measured.",
+)
+@options.protocol
+@options.seed
+@options.device
+@options.progress
+@options.as_json
+def reconstruct(
+    scan: Path,
+    out: Path,
+    like: Path | None,
+    samples: int | None,
+    protocol: str | None,
+    seed: int | None,
+    progress: Progress,
+    as_json: bool,
+) -> None:
+    """Reconstruct an ensemble from a scan, in HU."""
+    from ConformalBoundsLib.workflow.ensembles import reconstruct_into
+
+    settings = load_protocol(protocol)
+    if samples:
+        settings = replace(settings, ensemble=replace(settings.ensemble, samples=samples))
+    made = reconstruct_into(scan, out, settings, seed or 0, like, progress)
+    lines = [f"Reconstructed in {made.seconds:.1f} s:", *map(str, made.files)]
+    show(as_json, {"samples": made.files, "seconds": made.seconds}, lines)
+
+
+@click.command()
+@click.argument("ct", type=PATH)
+@click.option("--out", type=PATH, required=True, metavar="FILE.seg.nrrd", help="The file to write.")
+@options.protocol
+@options.seed
+@options.device
+@options.as_json
+def segment(ct: Path, out: Path, protocol: str | None, seed: int | None, as_json: bool) -> None:
+    """Contour the body, lungs and heart of a CT."""
+    from ConformalBoundsLib.formats.images import read_image
+    from ConformalBoundsLib.formats.segmentations import check_target, write_segmentation
+    from ConformalBoundsLib.workflow.stages import segmenter
+
+    check_target(out)
+    contour = segmenter(load_protocol(protocol).anatomy.segmenter)
+    image = read_image(ct)
+    found = contour(image.volume)
+    write_segmentation(out, found, image.placement)
+    content = {"segmentation": out, "structures": list(found.fractions), "notes": found.notes}
+    show(as_json, content, [f"Wrote {', '.join(found.fractions)} to {out}.", *found.notes])
+
+
+@click.command()
+@click.argument("ct", type=PATH)
+@click.option(
+    "--metric",
+    "metrics",
+    multiple=True,
+    metavar="M",
+    help="Repeat it for more. The default is the protocol's.",
+)
+@options.protocol
+@options.seed
+@options.device
+@options.as_json
+def measure(
+    ct: Path, metrics: tuple[str, ...], protocol: str | None, seed: int | None, as_json: bool
+) -> None:
+    """Measure metrics, such as Lung_R:Volume[cc], on one CT."""
+    from ConformalBoundsLib.formats.images import read_image
+    from ConformalBoundsLib.report.tables import aligned
+    from ConformalBoundsLib.workflow.assessment import assess
+
+    settings = load_protocol(protocol)
+    record = assess(read_image(ct).volume, settings, metrics or settings.metrics).record
+    table = aligned(
+        {"Metric": list(record.values), "Value": [f"{v:.2f}" for v in record.values.values()]}
+    )
+    show(as_json, {"metrics": record.values, "notes": record.notes}, [table, *record.notes])

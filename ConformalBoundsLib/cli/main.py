@@ -1,0 +1,63 @@
+"""The `conformal-bounds` command. Commands import what they need when they run, to start fast."""
+
+import io
+import sys
+from typing import Any
+
+import click
+
+from ConformalBoundsLib import __version__
+from ConformalBoundsLib.cli import cohort_commands, demo_command, image_commands
+from ConformalBoundsLib.errors import UserError
+
+
+class _Mistake(click.ClickException):
+    exit_code = 2
+
+
+class _Commands(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except UserError as error:
+            raise _Mistake(str(error)) from error
+        except MemoryError as error:
+            raise _Mistake("Out of memory. Close other programs, or use larger voxels.") from error
+        except BrokenPipeError:
+            raise
+        except OSError as error:
+            raise _Mistake(
+                f"{error}. Check the path, its permissions and the free disk space."
+            ) from error
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__, prog_name="conformal-bounds")
+def cli() -> None:
+    """Bound how far a metric from a sparse-view CT may be from what a full CT would give.
+
+    This is research software, not a medical device.
+    """
+
+
+for command in (
+    demo_command.demo,
+    image_commands.simulate,
+    image_commands.reconstruct,
+    image_commands.segment,
+    image_commands.measure,
+    cohort_commands.commission,
+    cohort_commands.calibrate,
+    cohort_commands.bound,
+):
+    cli.add_command(command)
+
+
+def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")  # a legacy code page has no α
+    cli(prog_name="conformal-bounds")

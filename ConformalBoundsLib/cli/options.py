@@ -1,0 +1,93 @@
+"""Options that several commands share, and the two forms of output."""
+
+import json
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+
+import click
+from tqdm import tqdm
+
+from ConformalBoundsLib.formats.files import Json
+from ConformalBoundsLib.progress import Progress
+
+PATH = click.Path(path_type=Path)
+
+
+class _Alpha(click.ParamType[float]):
+    name = "number"
+
+    def convert(
+        self, value: str | float, param: click.Parameter | None, ctx: click.Context | None
+    ) -> float:
+        try:
+            return float(str(value).replace(",", "."))
+        except ValueError:
+            self.fail(
+                f"'{value}' is not a plain number. α is the share missed: use 0.1 for 90% coverage."
+            )
+
+
+class _Bars:
+    """One progress bar for each stage, on standard error."""
+
+    def __init__(self) -> None:
+        self._bar: tqdm[None] | None = None
+
+    def __call__(self, stage: str, done: int, total: int) -> None:
+        if self._bar is None:
+            self._bar = tqdm(
+                desc=stage,
+                total=total,
+                file=sys.stderr,
+                mininterval=0.1 if sys.stderr.isatty() else 10,
+            )
+        self._bar.update(done - self._bar.n)
+        if done == total:
+            self.close()
+
+    def close(self) -> None:
+        if self._bar is not None:
+            self._bar.close()
+        self._bar = None
+
+
+def _json_line(stage: str, done: int, total: int) -> None:
+    click.echo(json.dumps({"stage": stage, "done": done, "total": total}), err=True)
+
+
+def _progress(context: click.Context, _: click.Parameter, form: str) -> Progress:
+    if form == "json":
+        return _json_line
+    bars = _Bars()
+    context.call_on_close(bars.close)
+    return bars
+
+
+def _check_device(_: click.Context, __: click.Parameter, device: str) -> None:
+    if device.lower() not in ("auto", "cpu"):
+        raise click.BadParameter("this version computes on the CPU only. Use auto or cpu.")
+
+
+ALPHA = _Alpha()
+as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+protocol = click.option(
+    "--protocol", metavar="P", help="quick, standard (the default), paper, or a TOML file."
+)
+seed = click.option(
+    "--seed", type=click.IntRange(min=0), help="Sets every random draw. The default is 0."
+)
+device = click.option(
+    "--device", default="auto", callback=_check_device, expose_value=False, help="auto or cpu."
+)
+progress = click.option(
+    "--progress",
+    type=click.Choice(["bar", "json"]),
+    default="bar",
+    callback=_progress,
+    help="The form of progress on standard error.",
+)
+
+
+def show(as_json: bool, content: Json, lines: Iterable[str]) -> None:
+    click.echo(json.dumps(content, allow_nan=False, default=str) if as_json else "\n".join(lines))

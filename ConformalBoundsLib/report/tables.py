@@ -1,0 +1,36 @@
+"""An answer as a table of text, for the terminal and for Slicer."""
+
+from ConformalBoundsLib.report.wording import ENDS, interval_text, nearest_sample, value_text
+from ConformalBoundsLib.workflow.answers import Answer, MetricAnswer
+
+
+def _row(name: str, metric: MetricAnswer) -> dict[str, str]:
+    row = {"Metric": name, "Interval": interval_text(name, metric)}
+    row["Truth"] = "" if metric.truth is None else value_text(name, metric, metric.truth)
+    row["Limit"] = "" if metric.limit is None else f"< {metric.limit:g}"
+    row["Verdict"] = metric.verdict or ""
+    for end in ENDS:
+        number = nearest_sample(metric, end)
+        text = (
+            ""
+            if number is None
+            else f"#{number}: {value_text(name, metric, metric.values[number])}"
+        )
+        row[f"Nearest {end}"] = text
+    row["Outliers"] = f"{len(metric.retrieval.outliers)} of {len(metric.values)}"
+    return row
+
+
+def interval_columns(answer: Answer) -> dict[str, list[str]]:
+    """The cells under each heading. A column with nothing in it is left out."""
+    rows = [_row(name, metric) for name, metric in answer.metrics.items()]
+    columns = {heading: [row[heading] for row in rows] for heading in rows[0]}
+    return {heading: cells for heading, cells in columns.items() if any(cells)}
+
+
+def aligned(columns: dict[str, list[str]]) -> str:
+    padded = []
+    for heading, cells in columns.items():
+        width = max(map(len, [heading, *cells]))
+        padded.append([cell.ljust(width) for cell in (heading, "-" * width, *cells)])
+    return "\n".join("  ".join(row).rstrip() for row in zip(*padded, strict=True))

@@ -1,0 +1,98 @@
+"""How numbers, intervals and promises are put into words, for every front end alike."""
+
+import math
+from collections.abc import Callable
+from decimal import ROUND_CEILING, ROUND_FLOOR, ROUND_HALF_EVEN, Decimal
+
+from ConformalBoundsLib.metrics.names import unit_of
+from ConformalBoundsLib.workflow.answers import Answer, MetricAnswer
+
+ENDS = ("lower", "upper")
+
+
+def _formatter(name: str, metric: MetricAnswer) -> Callable[[float, str], str]:
+    """All of a metric's numbers get the decimals that give its samples three or four digits."""
+    size = max(map(abs, metric.values.values()))
+    decimals = min(max(2 - math.floor(math.log10(size)), 0), 9) if size else 2
+    step, unit = Decimal(1).scaleb(-decimals), unit_of(name)
+
+    def format_(value: float, rounding: str) -> str:
+        if math.isinf(value):
+            return "∞" if value > 0 else "−∞"
+        steps = (Decimal(f"{value:.12g}") / step).to_integral_value(rounding) + 0
+        return f"{steps * step:.{decimals}f} {unit}".strip()
+
+    return format_
+
+
+def value_text(name: str, metric: MetricAnswer, value: float) -> str:
+    return _formatter(name, metric)(value, ROUND_HALF_EVEN)
+
+
+def end_text(name: str, metric: MetricAnswer, end: str) -> str:
+    """Rounded outwards, so that what is shown contains the interval."""
+    rounding = ROUND_FLOOR if end == "lower" else ROUND_CEILING
+    return _formatter(name, metric)(getattr(metric.interval, end), rounding)
+
+
+def interval_text(name: str, metric: MetricAnswer) -> str:
+    if metric.interval.status != "bounded":
+        return metric.interval.status
+    lower, upper = (end_text(name, metric, end) for end in ENDS)
+    if math.isinf(metric.interval.lower):
+        return f"at most {upper}"
+    return (
+        f"at least {lower}"
+        if math.isinf(metric.interval.upper)
+        else f"{lower.split(' ')[0]} to {upper}"
+    )
+
+
+def headline(name: str, metric: MetricAnswer) -> str:
+    truth = "" if metric.truth is None else f" (truth {value_text(name, metric, metric.truth)})"
+    return f"{name}: {interval_text(name, metric)}{truth}"
+
+
+def nearest_sample(metric: MetricAnswer, end: str) -> int | None:
+    return metric.retrieval.lower_sample if end == "lower" else metric.retrieval.upper_sample
+
+
+def nearest_text(name: str, metric: MetricAnswer, end: str, number: int) -> str:
+    """A sample can lie well inside the bound that it stands for, so both numbers are given."""
+    value = value_text(name, metric, metric.values[number])
+    return f"nearest {end} bound: {value}; bound {end_text(name, metric, end)}"
+
+
+def statements(answer: Answer) -> list[str]:
+    """What the intervals mean, and all that limits that."""
+    statuses = {metric.interval.status for metric in answer.metrics.values()}
+    lines = [f"NO GUARANTEE. {caveat}" for caveat in answer.caveats]
+    if not answer.caveats and statuses != {"unbounded"}:
+        lines.append(
+            f"For at least {(1 - answer.alpha) * 100:g}% of patients like the cohort's "
+            f"{answer.patients}, such an "
+            f"interval holds what a full CT would give ({answer.method} method). "
+            "That is an average "
+            "over patients, for each metric on its own."
+        )
+    if "unbounded" in statuses:
+        lines.append(
+            f"Unbounded: the {answer.method} method at α = {answer.alpha:g} needs "
+            f"{answer.patients_needed} "
+            f"patients, and the cohort has {answer.patients}."
+        )
+    if "empty" in statuses:
+        lines.append(
+            "An empty interval has its lower end above its upper one. "
+            "It says nothing about this patient."
+        )
+    if answer.exploratory:
+        lines.append(
+            "Exploratory: α or the method is not the commissioned one. "
+            "Do not choose them by the outcome."
+        )
+    if any(metric.truth is not None for metric in answer.metrics.values()):
+        lines.append(
+            "This is a rehearsal: the full CT is known, and its value is shown as the truth."
+        )
+    return lines + answer.notes

@@ -1,0 +1,1 @@
+"""Protocols, studies, calibrations and results, and the jobs that make them."""

@@ -1,0 +1,179 @@
+"""A case's intervals and verdicts from a calibration, for any α and method, at once."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field
+
+from ConformalBoundsLib.conformal.intervals import Interval, interval, patients_needed
+from ConformalBoundsLib.conformal.retrieval import Retrieval, retrieve
+from ConformalBoundsLib.errors import MismatchError
+from ConformalBoundsLib.formats.files import Json
+from ConformalBoundsLib.metrics.names import same_name
+from ConformalBoundsLib.workflow.calibration import Calibration
+from ConformalBoundsLib.workflow.protocol import Process, differences
+from ConformalBoundsLib.workflow.verdicts import CANNOT_TELL, parse_limits, verdict
+
+
+@dataclass(frozen=True)
+class Case:
+    """What is known of a new patient once their samples are measured.
+
+    `values` is by metric, then sample number. `scan` is simulated, measured or unknown. `truth` is
+    known when the scan was simulated from a full CT. A table has neither `scan` nor `process`.
+    """
+
+    values: dict[str, dict[int, float]]
+    digests: list[str]
+    scan: str | None = None
+    process: Process | None = None
+    truth: dict[str, float] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class MetricAnswer:
+    interval: Interval
+    retrieval: Retrieval
+    values: dict[int, float]
+    truth: float | None
+    limit: float | None
+    verdict: str | None
+
+
+@dataclass(frozen=True)
+class Answer:
+    """`caveats` are the reasons why the guarantee does not hold. It holds when there are none."""
+
+    alpha: float
+    method: str
+    exploratory: bool
+    patients: int
+    patients_needed: int
+    caveats: list[str]
+    notes: list[str]
+    metrics: dict[str, MetricAnswer]
+
+    def as_json(self) -> Json:
+        return {
+            "alpha": self.alpha,
+            "method": self.method,
+            "exploratory": self.exploratory,
+            "guarantee": not self.caveats,
+            "why_no_guarantee": self.caveats,
+            "patients": self.patients,
+            "notes": self.notes,
+            "metrics": {name: self._metric_json(metric) for name, metric in self.metrics.items()},
+        }
+
+    def _metric_json(self, metric: MetricAnswer) -> Json:
+        ends = {end: v if math.isfinite(v) else None for end, v in asdict(metric.interval).items()}
+        content = {"status": metric.interval.status, **ends, **asdict(metric.retrieval)}
+        content["samples"] = {str(number): value for number, value in metric.values.items()}
+        if metric.interval.status == "unbounded":
+            content["patients_needed"] = self.patients_needed
+        if metric.truth is not None:
+            content["truth"] = metric.truth
+        if metric.limit is not None:
+            content |= {"limit": metric.limit, "verdict": metric.verdict}
+        return content
+
+
+def limits_for(calibration: Calibration, limits: Sequence[str]) -> dict[str, float]:
+    """The protocol's limits, with the given ones added or put in their place."""
+    own = calibration.protocol.limits if calibration.protocol else ()
+    return parse_limits([*own, *limits], calibration.metrics)
+
+
+def answer(
+    calibration: Calibration,
+    case: Case,
+    alpha: float | None = None,
+    method: str | None = None,
+    limits: Sequence[str] = (),
+) -> Answer:
+    """α and method default to the commissioned ones."""
+    alpha = calibration.alpha if alpha is None else alpha
+    method = method or calibration.method
+    columns = _matched_columns(calibration, case)
+    limit_values, caveats = limits_for(calibration, limits), _caveats(calibration, case)
+    metrics = {}
+    for name, column in columns.items():
+        values, limit = case.values[column], limit_values.get(name)
+        ends = interval(calibration.cohort(name), list(values.values()), alpha, method)
+        word = None if limit is None else CANNOT_TELL if caveats else verdict(ends, limit)
+        metrics[name] = MetricAnswer(
+            ends, retrieve(values, ends), values, case.truth.get(column), limit, word
+        )
+    notes = [
+        *case.notes,
+        *(
+            f"{m} is not bounded: the case has no values of it."
+            for m in calibration.metrics
+            if m not in columns
+        ),
+        *(
+            f"{m} is not bounded: the calibration lacks it."
+            for m in case.values
+            if m not in columns.values()
+        ),
+    ]
+    return Answer(
+        alpha=alpha,
+        method=method,
+        exploratory=(alpha, method) != (calibration.alpha, calibration.method),
+        patients=calibration.size,
+        patients_needed=patients_needed(alpha, method, calibration.counts.removed_later),
+        caveats=caveats,
+        notes=notes,
+        metrics=metrics,
+    )
+
+
+def _matched_columns(calibration: Calibration, case: Case) -> dict[str, str]:
+    """The case's name for each of the calibration's metrics, if the case may use the
+    calibration.
+    """
+    if (
+        case.process
+        and calibration.process
+        and (changed := differences(calibration.process, case.process))
+    ):
+        raise MismatchError(
+            f"The case was not processed as the cohort was: {'; '.join(changed)}. "
+            "Bound it again from its scan, or use the calibration that it was made with."
+        )
+    columns = {
+        name: found for name in calibration.metrics if (found := same_name(name, case.values))
+    }
+    if not columns:
+        raise MismatchError(
+            f"The case has none of the calibration's metrics ({', '.join(calibration.metrics)}). "
+            f"It has: {', '.join(case.values)}. Use the same names."
+        )
+    calibration.check_sample_count(len(next(iter(case.values.values()))))
+    calibration.check_patient(case.digests)
+    return columns
+
+
+def _caveats(calibration: Calibration, case: Case) -> list[str]:
+    if case.scan is None or case.scan == calibration.scans:
+        return []
+    if calibration.scans is None:
+        return [
+            "The calibration is from a table, "
+            "so nothing shows that its cohort was processed like this case."
+        ]
+    if case.scan == "unknown":
+        return [
+            "These reconstructions were made elsewhere, and may err differently from the cohort's."
+        ]
+    cohort = (
+        "partly simulated and partly measured"
+        if calibration.scans == "mixed"
+        else calibration.scans
+    )
+    return [
+        f"This scan is {case.scan}, but the cohort's scans were {cohort}. "
+        "Simulation is not a scanner: "
+        "the guarantee needs a cohort whose scans were made as this one was."
+    ]

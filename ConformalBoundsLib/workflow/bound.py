@@ -1,0 +1,132 @@
+"""Bounding a new patient: from any kind of case to a result."""
+
+import shutil
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from ConformalBoundsLib.conformal.intervals import check_choice
+from ConformalBoundsLib.errors import AnatomyError, UserError
+from ConformalBoundsLib.formats.tables import Rows, is_table, read_table
+from ConformalBoundsLib.progress import Progress, silent
+from ConformalBoundsLib.workflow import result as results
+from ConformalBoundsLib.workflow.answers import Answer, Case, answer, limits_for
+from ConformalBoundsLib.workflow.calibration import Calibration
+from ConformalBoundsLib.workflow.output_folders import staged
+from ConformalBoundsLib.workflow.samples import TRUTH, Record, SampleFolder
+
+
+@dataclass(frozen=True)
+class Request:
+    """α and method default to the commissioned ones. With no `out`, nothing is kept."""
+
+    out: Path | None = None
+    alpha: float | None = None
+    method: str | None = None
+    limits: Sequence[str] = ()
+    seed: int = 0
+
+
+def bound(
+    calibration: Calibration, path: Path, request: Request, progress: Progress = silent
+) -> Answer:
+    alpha = calibration.alpha if request.alpha is None else request.alpha
+    check_choice(alpha, request.method or calibration.method)
+    limits_for(calibration, request.limits)
+    if not path.exists():
+        raise UserError(f"There is no file or folder at {path}.")
+    if is_table(path):
+        case = _table_case(path)
+        with _destination(request.out, case.digests[0]) as folder:
+            return _answered(folder, calibration, case, request)
+    if results.is_result(path):
+        return _bound_again(calibration, results.load_result(path), request)
+    return _bound_images(calibration, path, request, progress)
+
+
+@contextmanager
+def _destination(out: Path | None, digest: str) -> Iterator[Path]:
+    if out is None:
+        with tempfile.TemporaryDirectory() as name:
+            yield Path(name)
+    else:
+        with staged(
+            out, results.MANIFEST, lambda _: digest in results.load_result(out).case.digests
+        ) as scratch:
+            yield scratch
+
+
+def _answered(folder: Path, calibration: Calibration, case: Case, request: Request) -> Answer:
+    found = answer(calibration, case, request.alpha, request.method, request.limits)
+    results.save_result(
+        results.Result(
+            folder, calibration, case, found.alpha, found.method, list(request.limits), request.seed
+        )
+    )
+    return found
+
+
+def _by_metric(rows: Rows) -> dict[str, dict[int, float]]:
+    metrics = next(iter(rows.samples.values()))
+    return {
+        metric: {n: rows.samples[n][metric] for n in sorted(rows.samples)} for metric in metrics
+    }
+
+
+def _table_case(path: Path) -> Case:
+    table = read_table(path, need_truth=False)
+    if len(table) > 1:
+        raise UserError(f"{path} has {len(table)} patients. A case's table must have one.")
+    (rows,) = table.values()
+    return Case(_by_metric(rows), [rows.digest()], truth=rows.truth)
+
+
+def _bound_again(calibration: Calibration, earlier: results.Result, request: Request) -> Answer:
+    with _destination(request.out, earlier.case.digests[0]) as folder:
+        if request.out:
+            skipped = shutil.ignore_patterns(
+                ".*", request.out.name if request.out.parent == earlier.folder else ".*"
+            )
+            shutil.copytree(earlier.folder, folder, ignore=skipped, dirs_exist_ok=True)
+        return _answered(folder, calibration, earlier.case, replace(request, seed=earlier.seed))
+
+
+def _bound_images(
+    calibration: Calibration, path: Path, request: Request, progress: Progress
+) -> Answer:
+    protocol = calibration.protocol_for_images()
+    # Imported here so that tables and stored results are answered without numba.
+    from ConformalBoundsLib.workflow.cases import open_case
+    from ConformalBoundsLib.workflow.executors import local_executor, run_all
+    from ConformalBoundsLib.workflow.tasks import SampleTask
+
+    progress("Input", 0, 1)
+    source = open_case(path, protocol, request.seed)
+    calibration.check_patient([source.digest])
+    with _destination(request.out, source.digest) as scratch:
+        folder, numbers = SampleFolder(scratch), range(1, protocol.ensemble.samples + 1)
+        source.lay_out(folder)
+        progress("Input", 1, 1)
+        with local_executor(len(numbers)) as executor:
+            tasks = [
+                SampleTask(folder, number, protocol, request.seed, source.ct) for number in numbers
+            ]
+            records = dict(zip(numbers, run_all(executor, tasks, "Samples", progress), strict=True))
+        for number, record in records.items():
+            if record.refusal:
+                raise AnatomyError(f"Sample {number}: {record.refusal}")
+        rows = Rows(samples={number: record.values for number, record in records.items()})
+        truth = folder.record(TRUTH)
+        notes = (truth or max(records.values(), key=lambda record: len(record.notes))).notes
+        digests = [source.digest, rows.digest()]
+        case = Case(
+            _by_metric(rows),
+            digests,
+            source.scan,
+            calibration.process,
+            (truth or Record()).values,
+            notes,
+        )
+        return _answered(scratch, calibration, case, request)

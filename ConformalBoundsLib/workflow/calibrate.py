@@ -1,0 +1,87 @@
+"""Making a calibration from a study or from a table."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from ConformalBoundsLib.conformal.intervals import check_choice
+from ConformalBoundsLib.errors import UserError
+from ConformalBoundsLib.formats.sheets import as_text
+from ConformalBoundsLib.formats.tables import Rows, read_table
+from ConformalBoundsLib.formats.typed import suggestion
+from ConformalBoundsLib.workflow import study as studies
+from ConformalBoundsLib.workflow.calibration import Calibration, Counts, Patient
+from ConformalBoundsLib.workflow.samples import TRUTH, Record
+from ConformalBoundsLib.workflow.study import Member, Study
+
+
+def calibrate(
+    source: Path, alpha: float = 0.1, method: str = "symmetric", hold_out: str | None = None
+) -> Calibration:
+    check_choice(alpha, method)
+    if source.is_dir():
+        if not studies.is_study(source):
+            raise UserError(
+                f"{source} is not a study. Name the folder that commission wrote, or a table."
+            )
+        calibration, patients = _from_study(studies.load_study(source), alpha, method)
+    else:
+        table = read_table(source, need_truth=True)
+        calibration = Calibration(alpha, method, list(next(iter(table.values())).truth), [])
+        patients = {name: _patient(rows, calibration.metrics, []) for name, rows in table.items()}
+    if hold_out is not None:
+        if hold_out not in patients:
+            raise UserError(
+                f"There is no patient '{hold_out}' to hold out. {suggestion(hold_out, patients)}"
+            )
+        calibration = replace(calibration, held_out=patients.pop(hold_out).digests)
+    if not patients:
+        raise UserError(f"{source} leaves no patient to calibrate on. Add patients.")
+    # In order of digest, because the order of names would say something about them.
+    return replace(
+        calibration, patients=sorted(patients.values(), key=lambda patient: patient.digests)
+    )
+
+
+def _patient(rows: Rows, metrics: list[str], digests: list[str]) -> Patient:
+    samples = {m: [rows.samples[number][m] for number in sorted(rows.samples)] for m in metrics}
+    return Patient([*digests, rows.digest()], {m: rows.truth[m] for m in metrics}, samples)
+
+
+def _from_study(study: Study, alpha: float, method: str) -> tuple[Calibration, dict[str, Patient]]:
+    """Values come from each patient's records. One whose rows or records are gone was removed."""
+    if not study.complete:
+        raise UserError(
+            f"Commissioning of {study.folder} has not finished. Run commission again to resume it."
+        )
+    listed = read_table(study.folder / studies.TABLE, need_truth=False)
+    metrics, included = list(study.protocol.metrics), study.in_state(studies.INCLUDED)
+    patients = {
+        member.name: _patient(
+            rows, metrics, [d for d in (member.digest, member.measured_scan_digest) if d]
+        )
+        for member in included
+        if (member.name in listed or as_text(member.name) in listed)
+        and (rows := _recorded_rows(study, member))
+    }
+    counts = Counts(
+        excluded_on_full_ct=len(study.in_state(studies.EXCLUDED_ON_FULL_CT)),
+        excluded_by_rule=len(study.in_state(studies.EXCLUDED_BY_RULE)),
+        removed_later=len(study.in_state(studies.REMOVED_LATER)) + len(included) - len(patients),
+    )
+    kinds = {"measured" if member.measured_scan_digest else "simulated" for member in included}
+    scans = kinds.pop() if len(kinds) == 1 else "mixed"
+    return Calibration(
+        alpha, method, metrics, [], counts, None, study.protocol, study.process, scans
+    ), patients
+
+
+def _recorded_rows(study: Study, member: Member) -> Rows | None:
+    folder, metrics = study.samples(member.digest), study.protocol.metrics
+    found = {
+        n: (folder.record(n) or Record()).values
+        for n in range(TRUTH, study.protocol.ensemble.samples + 1)
+    }
+    if not all(set(metrics) <= set(values) for values in found.values()):
+        return None
+    chosen = {n: {m: values[m] for m in metrics} for n, values in found.items()}
+    return Rows(chosen.pop(TRUTH), chosen)

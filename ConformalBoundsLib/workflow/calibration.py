@@ -1,0 +1,123 @@
+"""A calibration: a cohort's truths and sample metrics, with no images, names or IDs."""
+
+import hashlib
+import json
+from collections.abc import Collection
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from ConformalBoundsLib.conformal.intervals import Cohort
+from ConformalBoundsLib.errors import MismatchError, UserError
+from ConformalBoundsLib.formats.files import Json, JsonFormat, damage_reported
+from ConformalBoundsLib.formats.typed import from_mapping
+from ConformalBoundsLib.workflow.protocol import Process, Protocol, differences, fingerprint
+
+FORMAT = JsonFormat("calibration", 1)
+
+
+@dataclass(frozen=True)
+class Patient:
+    """`digests` identify the patient's voxels, sample values and measured scan, as far as known."""
+
+    digests: list[str]
+    truth: dict[str, float]
+    samples: dict[str, list[float]]
+
+
+@dataclass(frozen=True)
+class Counts:
+    """Who is not among the patients. Only those removed later still count, with a score of +∞."""
+
+    excluded_on_full_ct: int = 0
+    excluded_by_rule: int = 0
+    removed_later: int = 0
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """One made from a table has no protocol, process or kind of scan."""
+
+    alpha: float
+    method: str
+    metrics: list[str]
+    patients: list[Patient]
+    counts: Counts = field(default_factory=Counts)
+    held_out: list[str] | None = None
+    protocol: Protocol | None = None
+    process: Process | None = None
+    scans: str | None = None  # simulated, measured or mixed
+
+    @property
+    def size(self) -> int:
+        return len(self.patients) + self.counts.removed_later
+
+    @property
+    def fingerprint(self) -> str | None:
+        return fingerprint(self.process) if self.process else None
+
+    def cohort(self, metric: str) -> Cohort:
+        truths = np.array([patient.truth[metric] for patient in self.patients])
+        return Cohort(truths, [p.samples[metric] for p in self.patients], self.counts.removed_later)
+
+    def protocol_for_images(self) -> Protocol:
+        """The protocol, if this program still does what it did for the cohort."""
+        if self.protocol is None or self.process is None:
+            raise MismatchError(
+                "This calibration was made from a table, so it has no protocol to apply to images. "
+                "Give a table of the case's metrics, or calibrate from a study's folder."
+            )
+        if changed := differences(self.process, self.protocol.process()):
+            raise MismatchError(
+                f"This program computes differently from the one that commissioned the cohort: "
+                f"{'; '.join(changed)}. Commission again to bound new images."
+            )
+        return self.protocol
+
+    def check_patient(self, digests: Collection[str]) -> None:
+        """Refuse a patient whose interval would rest on their own truth."""
+        if self.held_out is not None:
+            if set(digests).isdisjoint(self.held_out):
+                raise MismatchError(
+                    "This calibration was made with --hold-out, "
+                    "and bounds only the patient held out. "
+                    "Calibrate again without it for anyone else."
+                )
+        # Sample values that several of the cohort share identify nobody.
+        elif any(sum(digest in p.digests for p in self.patients) == 1 for digest in digests):
+            raise MismatchError(
+                "This patient is in the calibration's cohort, so the guarantee would not hold. "
+                "For a trial, calibrate with --hold-out and their name."
+            )
+
+    def check_sample_count(self, count: int) -> None:
+        counts = {len(patient.samples[self.metrics[0]]) for patient in self.patients}
+        if len(counts) == 1 and count not in counts:
+            raise MismatchError(
+                f"The case has {count} samples, "
+                f"but each of the cohort's patients has {min(counts)}. "
+                "Give as many samples as the cohort had."
+            )
+
+
+def _checksum(content: Json) -> str:
+    return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
+
+
+def save_calibration(path: Path, calibration: Calibration) -> None:
+    content = {"fingerprint": calibration.fingerprint, **asdict(calibration)}
+    FORMAT.write(path, {**content, "checksum": _checksum(content)})
+
+
+def load_calibration(path: Path) -> Calibration:
+    content = FORMAT.read(path)
+    if content.pop("checksum", None) != _checksum(content):
+        raise UserError(f"{path} was changed or damaged after it was made. Calibrate again.")
+    with damage_reported(path):
+        del content["fingerprint"]
+        content["patients"] = [Patient(**patient) for patient in content["patients"]]
+        content["counts"] = Counts(**content["counts"])
+        if content["protocol"] is not None:
+            content["protocol"] = from_mapping(Protocol(), content["protocol"], str(path))
+        return Calibration(**content)

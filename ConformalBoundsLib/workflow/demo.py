@@ -1,0 +1,50 @@
+"""The whole job on phantoms: commission a cohort, calibrate, and bound one more patient."""
+
+from pathlib import Path
+
+from ConformalBoundsLib.anatomy.phantom import thorax
+from ConformalBoundsLib.errors import UserError
+from ConformalBoundsLib.formats.files import private_folder, visible_entries, write_text
+from ConformalBoundsLib.formats.images import write_image
+from ConformalBoundsLib.formats.typed import from_mapping
+from ConformalBoundsLib.progress import Progress, silent
+from ConformalBoundsLib.workflow.bound import Request, bound
+from ConformalBoundsLib.workflow.calibrate import calibrate
+from ConformalBoundsLib.workflow.calibration import save_calibration
+from ConformalBoundsLib.workflow.commission import commission
+from ConformalBoundsLib.workflow.protocol_files import preset
+from ConformalBoundsLib.workflow.result import Result, load_result
+
+PATIENTS = 12
+SETTINGS = {"ensemble": {"samples": 6}}  # on top of the quick preset
+NOTICE = (
+    "The demo's patients are computer-made phantoms, not people. "
+    "Its calibration is for phantoms alone."
+)
+MARKER = "PHANTOMS.txt"
+
+
+def run_demo(out: Path, seed: int = 0, progress: Progress = silent) -> Result:
+    """Run or resume the demo in a folder of its own."""
+    marker = f"{NOTICE}\nSeed: {seed}\n"
+    is_own = (out / MARKER).is_file() and (out / MARKER).read_text(encoding="utf-8") == marker
+    if out.is_dir() and visible_entries(out) and not is_own:
+        raise UserError(
+            f"{out} already holds other files, or a demo with another seed. "
+            "Name a new or empty folder."
+        )
+    private_folder(out)
+    write_text(out / MARKER, marker)
+    case = out / "new-phantom.nrrd"
+    paths = [*(out / "cohort" / f"phantom-{n:02d}.nrrd" for n in range(1, PATIENTS + 1)), case]
+    for index, path in enumerate(paths):
+        progress("Phantoms", index, len(paths))
+        write_image(path, thorax(seed * len(paths) + index).ct)
+    progress("Phantoms", len(paths), len(paths))
+
+    protocol = from_mapping(preset("quick"), SETTINGS, "the demo")
+    commission(out / "cohort", out / "study", protocol, seed, progress)
+    calibration = calibrate(out / "study")
+    save_calibration(out / "calibration.json", calibration)
+    bound(calibration, case, Request(out / "result", seed=seed), progress)
+    return load_result(out / "result")

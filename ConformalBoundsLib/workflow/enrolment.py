@@ -1,0 +1,96 @@
+"""Who is in a cohort folder, and who may join the study, judged on the full CT alone."""
+
+from collections import Counter
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from ConformalBoundsLib.ct.geometry import Scan
+from ConformalBoundsLib.errors import UserError
+from ConformalBoundsLib.formats.files import visible_entries
+from ConformalBoundsLib.formats.images import read_full_ct
+from ConformalBoundsLib.formats.scans import GEOMETRY, is_scan, read_scan, write_scan
+from ConformalBoundsLib.formats.volume_files import is_volume_file, stem
+from ConformalBoundsLib.workflow.assessment import assess_into, stored_record
+from ConformalBoundsLib.workflow.matching import check_scan
+from ConformalBoundsLib.workflow.samples import TRUTH
+from ConformalBoundsLib.workflow.study import EXCLUDED_ON_FULL_CT, Member, Study
+
+
+def find_patients(cohort: Path, study_folder: Path) -> dict[str, Path]:
+    """Each volume file and each folder is one patient, and gives them their name."""
+    if not cohort.is_dir():
+        raise UserError(
+            f"There is no folder at {cohort}. A cohort is a folder with one CT for each patient."
+        )
+    entries = [
+        path
+        for path in visible_entries(cohort)
+        if is_volume_file(path) or (path.is_dir() and path.resolve() != study_folder.resolve())
+    ]
+    if not entries:
+        raise UserError(
+            f"{cohort} holds no patients. Put one volume file or DICOM folder in it for each."
+        )
+    names = [stem(path).strip() for path in entries]
+    name, count = Counter(names).most_common(1)[0]
+    if count > 1:
+        raise UserError(f"{cohort} holds {count} patients named {name}. Keep one, or rename them.")
+    return dict(zip(names, entries, strict=True))
+
+
+@dataclass(frozen=True)
+class EnrolTask:
+    """Measure a patient's truth, and put their scan in the study."""
+
+    study: Study
+    name: str
+    path: Path
+
+    def __call__(self) -> Member:
+        from ConformalBoundsLib.workflow.acquisition import scan_digest, simulate_scan
+
+        protocol = self.study.protocol
+        try:
+            ct = read_full_ct(self.path)
+        except UserError as error:
+            return Member(self.name, "", EXCLUDED_ON_FULL_CT, str(error))
+        digest = ct.volume.digest()
+        folder = self.study.samples(digest)
+        truth = stored_record(folder, TRUTH, protocol) or assess_into(
+            folder, TRUTH, ct.volume, protocol
+        )
+        if truth.refusal:
+            return Member(self.name, digest, EXCLUDED_ON_FULL_CT, truth.refusal)
+
+        own = self._own_scan()
+        if not (folder.scan / GEOMETRY).exists():
+            write_scan(folder.scan, own or simulate_scan(ct, protocol, self.study.seed))
+        elif scan_digest(read_scan(folder.scan)) != (scan_digest(own) if own else digest):
+            raise UserError(
+                f"The scan of patient {self.name} is not the one that this study used. "
+                "Put that one back, or commission into a new folder."
+            )
+        return Member(
+            self.name,
+            digest,
+            measured_scan_digest=scan_digest(own) if own else None,
+            notes=truth.notes,
+        )
+
+    def _own_scan(self) -> Scan | None:
+        """The measured scan that a patient's folder may hold beside the full CT."""
+        folders = (
+            [path for path in visible_entries(self.path) if is_scan(path)]
+            if self.path.is_dir()
+            else []
+        )
+        try:
+            if len(folders) > 1:
+                raise UserError("Their folder holds more than one scan. Keep one.")
+            scan = read_scan(folders[0]) if folders else None
+            if scan is None or scan.simulated:
+                return None
+            check_scan(scan, self.study.protocol)
+        except UserError as error:
+            raise UserError(f"Patient {self.name}: {error}") from error
+        return replace(scan, source_digest=None)

@@ -1,0 +1,76 @@
+"""`simulate` and `reconstruct`: the first steps of the pipeline, each into a folder of its own."""
+
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+from ConformalBoundsLib.errors import MismatchError
+from ConformalBoundsLib.formats import scans
+from ConformalBoundsLib.formats.images import read_image, read_placement, write_image
+from ConformalBoundsLib.progress import Progress, silent
+from ConformalBoundsLib.workflow import stages
+from ConformalBoundsLib.workflow.acquisition import reconstruct_sample, scan_digest, simulate_scan
+from ConformalBoundsLib.workflow.cases import ENSEMBLE, ENSEMBLE_FORMAT
+from ConformalBoundsLib.workflow.matching import check_can_make_ensemble, check_scan
+from ConformalBoundsLib.workflow.output_folders import staged
+from ConformalBoundsLib.workflow.protocol import Protocol
+from ConformalBoundsLib.workflow.samples import SampleFolder
+
+
+@dataclass(frozen=True)
+class Reconstructed:
+    files: list[Path]
+    seconds: float
+
+
+def simulate_into(ct_path: Path, out: Path, protocol: Protocol, seed: int = 0) -> None:
+    ct = read_image(ct_path)
+    digest = ct.volume.digest()
+    with staged(
+        out, scans.DETAILS, lambda old: scans.FORMAT.read(old).get("source_digest") == digest
+    ) as scratch:
+        scans.write_scan(scratch, simulate_scan(ct, protocol, seed))
+
+
+def reconstruct_into(
+    scan_path: Path,
+    out: Path,
+    protocol: Protocol,
+    seed: int = 0,
+    like: Path | None = None,
+    progress: Progress = silent,
+) -> Reconstructed:
+    """`seconds` runs from projections in memory to samples in memory, and leaves out imports."""
+    scan, count = scans.read_scan(scan_path), protocol.ensemble.samples
+    digest, placement = scan_digest(scan), read_placement(like) if like else None
+    if count > 1:
+        check_can_make_ensemble(scan, protocol)
+    stages.reconstructor(protocol.reconstruction.method)
+    seconds = 0.0
+    with staged(
+        out, ENSEMBLE, lambda old: ENSEMBLE_FORMAT.read(old).get("digest") == digest
+    ) as scratch:
+        for number in range(1, count + 1):
+            progress("Samples", number - 1, count)
+            start = time.perf_counter()
+            sample = reconstruct_sample(
+                scan, protocol, seed, number, placement.grid if placement else None
+            )
+            seconds += time.perf_counter() - start
+            write_image(SampleFolder(scratch).image(number), sample, placement, sample=number)
+        progress("Samples", count, count)
+        departure = "The samples are on the grid of --like, not the protocol's." if like else None
+        try:
+            check_scan(scan, protocol)
+        except MismatchError as error:
+            departure = str(error)
+        origin = {
+            "digest": digest,
+            "simulated": scan.simulated,
+            "process": protocol.process(),
+            "departure": departure,
+        }
+        ENSEMBLE_FORMAT.write(scratch / ENSEMBLE, origin)
+    return Reconstructed(
+        [SampleFolder(out).image(number) for number in range(1, count + 1)], seconds
+    )

@@ -1,0 +1,129 @@
+"""A protocol: all that shapes a sample's metrics, and the fingerprint of it."""
+
+import hashlib
+import json
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass, field
+from typing import Any, Literal
+
+from ConformalBoundsLib.ct.geometry import Noise
+from ConformalBoundsLib.errors import UserError
+from ConformalBoundsLib.formats.typed import suggestion
+from ConformalBoundsLib.metrics.names import parse_metric
+from ConformalBoundsLib.workflow import stages
+from ConformalBoundsLib.workflow.verdicts import parse_limits
+
+MOST_SAMPLES = 200
+NOT_FINGERPRINTED = ("metrics", "limits")
+Process = dict[str, Any]
+
+
+def _require_between(key: str, values: float | Iterable[float], low: float, high: float) -> None:
+    if not all(low <= v <= high for v in (values if isinstance(values, Iterable) else [values])):
+        raise UserError(
+            f"The protocol's {key} is {values}. It must be between {low:g} and {high:g}."
+        )
+
+
+def _require_known(key: str, name: str, names: Iterable[str]) -> None:
+    if name not in names:
+        raise UserError(f"The protocol's {key} cannot be '{name}'. {suggestion(name, names)}")
+
+
+@dataclass(frozen=True)
+class ScanSettings:
+    views: int = 50
+    arc_deg: float = 360.0
+    start_deg: float = 0.0
+    angles: Literal["even", "random"] = "even"
+    source_to_isocentre_mm: float = 1000.0
+    source_to_detector_mm: float = 1500.0
+    detector_pixels: tuple[int, int] = (192, 160)
+    pixel_mm: tuple[float, float] = (4.21875, 4.21875)
+    detector_offset_mm: tuple[float, float] = (0.0, 0.0)
+
+    def __post_init__(self) -> None:
+        _require_between("scan.views", self.views, 3, 2000)
+        _require_between("scan.arc_deg", self.arc_deg, 90, 360)
+        _require_between("scan.source_to_isocentre_mm", self.source_to_isocentre_mm, 400, 5000)
+        _require_between(
+            "scan.source_to_detector_mm",
+            self.source_to_detector_mm,
+            self.source_to_isocentre_mm,
+            8000,
+        )
+        _require_between("scan.detector_pixels", self.detector_pixels, 16, 4096)
+        _require_between("scan.pixel_mm", self.pixel_mm, 0.05, 30)
+        _require_between("scan.detector_offset_mm", self.detector_offset_mm, -500, 500)
+
+
+@dataclass(frozen=True)
+class ReconstructionSettings:
+    method: str = "naf"
+    voxel_mm: float = 3.0
+
+    def __post_init__(self) -> None:
+        _require_known("reconstruction.method", self.method, stages.RECONSTRUCTORS)
+        _require_between("reconstruction.voxel_mm", self.voxel_mm, 1, 12)
+
+
+@dataclass(frozen=True)
+class EnsembleSettings:
+    kind: Literal["single-scan", "repeat-scan"] = "single-scan"
+    samples: int = 10
+
+    def __post_init__(self) -> None:
+        _require_between("ensemble.samples", self.samples, 1, MOST_SAMPLES)
+
+
+@dataclass(frozen=True)
+class AnatomySettings:
+    segmenter: str = "embedded"
+
+    def __post_init__(self) -> None:
+        _require_known("anatomy.segmenter", self.segmenter, stages.SEGMENTERS)
+
+
+@dataclass(frozen=True)
+class Protocol:
+    """The defaults are the `standard` preset."""
+
+    metrics: tuple[str, ...] = ("Lung_R:Volume[cc]", "Lung_L:Volume[cc]", "Heart:Volume[cc]")
+    limits: tuple[str, ...] = ()
+    scan: ScanSettings = field(default_factory=ScanSettings)
+    noise: Noise = field(default_factory=Noise)
+    reconstruction: ReconstructionSettings = field(default_factory=ReconstructionSettings)
+    ensemble: EnsembleSettings = field(default_factory=EnsembleSettings)
+    anatomy: AnatomySettings = field(default_factory=AnatomySettings)
+
+    def __post_init__(self) -> None:
+        _require_between("noise.relative", self.noise.relative, 0, 0.3)
+        _require_between("noise.photons", self.noise.photons, 100, 1e9)
+        if not self.metrics:
+            raise UserError("The protocol has no metrics. Name at least one.")
+        names = tuple(dict.fromkeys(str(parse_metric(name)) for name in self.metrics))
+        object.__setattr__(self, "metrics", names)
+        parse_limits(self.limits, self.metrics)
+
+    def process(self) -> Process:
+        """The settings and stage revisions that shape a metric, as one flat table."""
+        sections = {k: v for k, v in asdict(self).items() if k not in NOT_FINGERPRINTED}
+        sections["revision"] = {
+            "simulation": stages.SIMULATION_REVISION,
+            "reconstruction": stages.RECONSTRUCTORS[self.reconstruction.method].revision,
+            "segmentation": stages.SEGMENTERS[self.anatomy.segmenter].revision,
+            "measuring": stages.MEASURING_REVISION,
+        }
+        flat = {
+            f"{name}.{key}": v for name, section in sections.items() for key, v in section.items()
+        }
+        return dict(json.loads(json.dumps(flat)))
+
+
+def fingerprint(process: Process) -> str:
+    return hashlib.sha256(json.dumps(process, sort_keys=True).encode()).hexdigest()[:16]
+
+
+def differences(expected: Process, found: Process) -> list[str]:
+    """Each setting of `expected` that `found` has otherwise, in words."""
+    return [f"{k} is {found.get(k)}, not {v}" for k, v in expected.items() if found.get(k) != v]

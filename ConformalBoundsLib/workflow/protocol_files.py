@@ -1,0 +1,55 @@
+"""The named presets, and protocols as TOML files that change some of a preset's settings."""
+
+import tomllib
+from dataclasses import asdict
+from pathlib import Path
+
+import tomli_w
+
+from ConformalBoundsLib.errors import UserError
+from ConformalBoundsLib.formats.files import Json, write_text
+from ConformalBoundsLib.formats.sheets import read_text
+from ConformalBoundsLib.formats.typed import from_mapping, suggestion
+from ConformalBoundsLib.workflow.protocol import Protocol
+
+VERSION = 1
+DEFAULT = "standard"
+PRESETS: dict[str, Json] = {
+    "quick": {"reconstruction": {"voxel_mm": 5}},
+    "standard": {},
+    "paper": {"scan": {"angles": "random"}, "ensemble": {"kind": "repeat-scan"}},
+}
+
+
+def preset(name: str) -> Protocol:
+    if name.lower() not in PRESETS:
+        raise UserError(
+            f"'{name}' is neither a preset nor a protocol file. {suggestion(name, PRESETS)}"
+        )
+    return from_mapping(Protocol(), PRESETS[name.lower()], name)
+
+
+def load_protocol(name_or_path: str | Path | None) -> Protocol:
+    path = Path(name_or_path or DEFAULT)
+    if str(path).lower() in PRESETS or not path.is_file():
+        return preset(str(path))
+    try:
+        table = {key.lower(): value for key, value in tomllib.loads(read_text(path)).items()}
+    except tomllib.TOMLDecodeError as error:
+        raise UserError(
+            f"{path} is not valid TOML: {error}. Text goes in straight quotes, "
+            "and numbers have a decimal point."
+        ) from error
+    if not table:
+        raise UserError(f'{path} holds no settings. Start it with: preset = "{DEFAULT}"')
+    version = table.pop("version", VERSION)
+    if version != VERSION:
+        raise UserError(
+            f"{path} has version {version!r}, and this program reads {VERSION}. "
+            "Update ConformalBounds."
+        )
+    return from_mapping(preset(str(table.pop("preset", DEFAULT))), table, str(path))
+
+
+def save_protocol(path: Path, protocol: Protocol) -> None:
+    write_text(path, tomli_w.dumps({"version": VERSION, **asdict(protocol)}))

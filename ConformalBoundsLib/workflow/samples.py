@@ -1,0 +1,49 @@
+"""Where a patient's samples lie, in a study, a result or the output of `reconstruct`."""
+
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+
+from ConformalBoundsLib.formats.files import JsonFormat, damage_reported
+
+RECORD = JsonFormat("measurements", 1)
+TRUTH = 0  # stands for the full CT wherever a sample's number is asked for
+
+
+@dataclass(frozen=True)
+class Record:
+    """One image's metrics, or why the automatic rule refused it."""
+
+    values: dict[str, float] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+    refusal: str | None = None
+
+
+@dataclass(frozen=True)
+class SampleFolder:
+    path: Path
+
+    @property
+    def scan(self) -> Path:
+        return self.path / "scan"
+
+    def _file(self, number: int, suffix: str) -> Path:
+        return self.path / (("truth" if number == TRUTH else f"sample-{number:02d}") + suffix)
+
+    def image(self, number: int) -> Path:
+        return self._file(number, ".nrrd")
+
+    def segmentation(self, number: int) -> Path:
+        return self._file(number, ".seg.nrrd")
+
+    def has_measured_samples(self) -> bool:
+        return any(self.path.glob("sample-*.json"))
+
+    def record(self, number: int) -> Record | None:
+        path = self._file(number, ".json")
+        if not path.exists():
+            return None
+        with damage_reported(path):
+            return Record(**RECORD.read(path))
+
+    def save_record(self, number: int, record: Record) -> None:
+        RECORD.write(self._file(number, ".json"), asdict(record))

@@ -1,0 +1,36 @@
+import json
+import subprocess
+import sys
+
+from matplotlib.image import imread
+
+from ConformalBoundsLib.workflow import demo
+from Testing.support import refusal, run
+
+COUNT_NODES = """
+import json, sys
+from ConformalBoundsLib.gui.headless import Engine
+engine = Engine()
+engine.scene.ReadFromMRB(sys.argv[1])
+nodes = engine.scene.GetNodesByClass("vtkMRMLScalarVolumeNode")
+print(json.dumps([node.GetName() for node in nodes if node.GetImageData()]))
+"""
+
+
+def test_the_demo_bounds_a_phantom_and_saves_a_picture_and_a_scene(tmp_path, monkeypatch):
+    monkeypatch.setattr(demo, "PATIENTS", 9)
+    monkeypatch.setattr(
+        demo, "SETTINGS", {"ensemble": {"samples": 2}, "reconstruction": {"voxel_mm": 9}}
+    )
+    found = run("demo", "--out", tmp_path)
+    assert "phantoms" in found["notice"]
+    assert {metric["status"] for metric in found["metrics"].values()} == {"bounded"}
+    picture = imread(found["picture"])
+    assert ((picture[..., 0] > 0.7) & (picture[..., 2] < 0.2)).sum() > 500  # the heart's contour
+    names = json.loads(subprocess.check_output([sys.executable, "-c", COUNT_NODES, found["scene"]]))
+    assert len(names) == 4 and sum("nearest upper bound" in name for name in names) == 1
+
+
+def test_the_demo_leaves_other_folders_alone(tmp_path):
+    (tmp_path / "notes.txt").write_text("mine")
+    assert "already holds" in refusal("demo", "--out", tmp_path)
