@@ -1,0 +1,24 @@
+cmake_minimum_required(VERSION 3.20.6...3.28.0)
+
+project(ConformalBounds)
+
+set(EXTENSION_CONTRIBUTORS "The ConformalBounds developers")
+set(EXTENSION_DESCRIPTION "Conformal bounds on the metrics that clinicians take from sparse-view CT.")
+set(EXTENSION_DEPENDS "PyTorch")
+
+find_package(Slicer REQUIRED)
+include(${Slicer_USE_FILE})
+
+add_subdirectory(ConformalBounds)
+
+# The macro drops paths that leave its folder, so the Lib and Resources are listed from here.
+file(GLOB_RECURSE LIB_SCRIPTS CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} ConformalBoundsLib/*.py)
+file(GLOB_RECURSE LIB_RESOURCES CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} Resources/*)
+slicerMacroBuildScriptedModule(
+  NAME ConformalBoundsLib
+  SCRIPTS ${LIB_SCRIPTS}
+  RESOURCES ${LIB_RESOURCES}
+  )
+
+include(${Slicer_EXTENSION_GENERATE_CONFIG})
+include(${Slicer_EXTENSION_CPACK})

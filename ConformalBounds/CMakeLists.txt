@@ -1,0 +1,5 @@
+slicerMacroBuildScriptedModule(
+  NAME ConformalBounds
+  SCRIPTS ConformalBounds.py
+  WITH_GENERIC_TESTS
+  )

@@ -1,0 +1,53 @@
+"""A scene without the application, from slicer-core, to save a result as a Slicer bundle."""
+
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import slicer
+
+from ConformalBoundsLib.formats.files import atomically
+from ConformalBoundsLib.gui.nodes import ResultNodes
+from ConformalBoundsLib.workflow.result import Result
+
+
+class Engine:
+    """A scene with the module logics that volumes and segmentations need."""
+
+    def __init__(self) -> None:
+        self.scene = slicer.vtkMRMLScene()
+        self.logic = slicer.vtkSlicerApplicationLogic()
+        self.logic.SetMRMLScene(self.scene)
+        slicer.vtkMRMLSliceNode.AddDefaultSliceOrientationPresets(self.scene, True)
+        self._cache = tempfile.TemporaryDirectory()
+        cache, transfers = slicer.vtkCacheManager(), slicer.vtkDataIOManager()
+        cache.SetRemoteCacheDirectory(self._cache.name)
+        transfers.SetCacheManager(cache)
+        self.scene.SetCacheManager(cache)
+        self.scene.SetDataIOManager(transfers)
+        self.modules: dict[str, Any] = {
+            "Colors": slicer.vtkMRMLColorLogic(),
+            "Volumes": slicer.vtkSlicerVolumesLogic(),
+            "Segmentations": slicer.vtkSlicerSegmentationsModuleLogic(),
+        }
+        for name, module in self.modules.items():
+            module.SetMRMLApplicationLogic(self.logic)
+            self.logic.SetModuleLogic(name, module)
+            module.SetMRMLScene(self.scene)
+        self.modules["Colors"].AddDefaultColorNodes()
+
+
+def save_scene(result: Result, metric: str, path: Path) -> None:
+    engine = Engine()
+    nodes = ResultNodes(
+        engine.scene, engine.modules["Volumes"], engine.modules["Segmentations"], result
+    )
+    nodes.show(result.answer(), metric)
+    if volume := nodes.show_contours_of_a_bound():
+        for view in ("Red", "Green", "Yellow"):
+            layers = slicer.vtkMRMLSliceCompositeNode()
+            layers.SetLayoutName(view)
+            engine.scene.AddNode(layers).SetBackgroundVolumeID(volume.GetID())
+    with atomically(path.absolute()) as partial:
+        if not engine.scene.WriteToMRB(str(partial)):
+            raise OSError(f"{path} could not be written")
