@@ -6,6 +6,7 @@ from typing import Protocol
 from ConformalBoundsLib.volume import Array, Grid, Volume
 
 BODY, LUNG_R, LUNG_L, LUNGS, HEART = "Body", "Lung_R", "Lung_L", "Lungs", "Heart"
+STANDARD_NAMES = (BODY, LUNG_R, LUNG_L, LUNGS, HEART)
 COLOURS = {
     LUNG_R: (0.34, 0.71, 0.91),
     LUNG_L: (0.0, 0.62, 0.45),

@@ -7,13 +7,12 @@ import zipfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
-import charset_normalizer
+import ftfy
 
 from ConformalBoundsLib.errors import UserError
 from ConformalBoundsLib.formats.files import write_text
 
 SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx")
-ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 LARGEST_BYTES = 200_000_000
 Rows = list[list[str]]
 
@@ -47,10 +46,7 @@ def readings(path: Path) -> Iterator[tuple[Rows, str]]:
 
 def read_text(path: Path) -> str:
     """A text file in whichever encoding an editor or a spreadsheet saved it."""
-    return str(
-        charset_normalizer.from_bytes(path.read_bytes(), threshold=1, cp_isolation=ENCODINGS).best()
-        or ""
-    )
+    return ftfy.guess_bytes(path.read_bytes())[0].removeprefix("\ufeff")
 
 
 def _sheets(path: Path) -> Iterator[Rows]:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from ConformalBoundsLib.errors import UserError
 from ConformalBoundsLib.formats import sheets
-from ConformalBoundsLib.metrics.names import same_name
+from ConformalBoundsLib.metrics.names import same_name, tidied, unit_of
 
 PATIENT, SAMPLE, TRUTH = "patient", "sample", "truth"
 Values = dict[str, float]
@@ -37,9 +37,16 @@ def read_table(path: Path, need_truth: bool) -> dict[str, Rows]:
     header, body, separator = _find_table(path)
     keys = [cell.lower() for cell in header]
     columns = {
-        i: name for i, name in enumerate(header) if name and keys[i] not in (PATIENT, SAMPLE)
+        i: tidied(name)
+        for i, name in enumerate(header)
+        if name
+        and keys[i] not in (PATIENT, SAMPLE)
+        and not _is_remarks(name, [row[i] for row in body if i < len(row)])
     }
-    _check_columns([name for name in header if name], path)
+    _check_columns(
+        [PATIENT] * keys.count(PATIENT) + [SAMPLE] * keys.count(SAMPLE) + list(columns.values()),
+        path,
+    )
     cells = (row[i] for row in body for i in columns if i < len(row))
     number = sheets.number_reader(cells, separator, path)
 
@@ -87,6 +94,13 @@ def _find_table(path: Path) -> tuple[list[str], sheets.Rows, str]:
                 return header, body, separator
     raise UserError(
         f"{path} has no header row with the columns '{PATIENT}' and '{SAMPLE}'. Add one."
+    )
+
+
+def _is_remarks(name: str, cells: list[str]) -> bool:
+    """A column with no unit in its name and no number in any cell is not a metric."""
+    return not unit_of(name) and not any(
+        re.fullmatch(r"[-+−]?([\d.,]+([eE][-+]?\d+)?|nan|inf)", c, re.I) for c in cells
     )
 
 

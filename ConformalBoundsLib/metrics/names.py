@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from ConformalBoundsLib.anatomy.structures import STANDARD_NAMES
 from ConformalBoundsLib.errors import UserError
 
 UNITS = {"Volume": ("cc",), "Mean": ("HU",)}
@@ -21,14 +22,17 @@ class Metric:
 
 
 def same_name(name: str, names: Iterable[str]) -> str | None:
-    """The one of `names` that differs from `name` at most in letter case and spaces."""
-    key = "".join(name.casefold().split())
-    return next((other for other in names if "".join(other.casefold().split()) == key), None)
+    """The one of `names` that differs from `name` at most in case, spaces and underscores."""
+
+    def key(text: str) -> str:
+        return re.sub(r"[\s_]", "", text.casefold())
+
+    return next((other for other in names if key(other) == key(name)), None)
 
 
 def parse_metric(name: str) -> Metric:
     """
-    >>> str(parse_metric("Heart: volume [CC]"))
+    >>> str(parse_metric("heart: volume [CC]"))
     'Heart:Volume[cc]'
     """
     parts = re.fullmatch(r"(.+):([^:\[\]]+)\[([^\[\]]+)\]", name.strip())
@@ -36,7 +40,15 @@ def parse_metric(name: str) -> Metric:
     unit = same_name(parts[3], UNITS[quantity]) if parts and quantity else None
     if not (parts and quantity and unit):
         raise UserError(f"'{name}' is not a metric that can be measured. Write it like {EXAMPLES}.")
-    return Metric(parts[1].strip(), quantity, unit)
+    return Metric(same_name(parts[1], STANDARD_NAMES) or parts[1].strip(), quantity, unit)
+
+
+def tidied(name: str) -> str:
+    """A TG-263 metric's name in its standard spelling; any other name as it is."""
+    try:
+        return str(parse_metric(name))
+    except UserError:
+        return name
 
 
 def unit_of(name: str) -> str:

@@ -8,7 +8,7 @@ NOT_IN_SLICER = [
     "click",
     "tqdm",
     "tomli_w",
-    "charset_normalizer",
+    "ftfy",
     "openpyxl",
     "psutil",
     "filelock",

@@ -28,6 +28,8 @@ def read(folder, content):
         CLEAN.replace(",", "\t").encode("utf-16"),
         CLEAN.encode("utf-8-sig"),
         CLEAN.encode("cp1252"),
+        CLEAN.replace("-", "−"),
+        CLEAN.replace("[cc]", "[cc],Remarks").replace("3.25", "3.25,checked"),
         CLEAN.replace("\n", ",,\r\n\r\n"),
         CLEAN.replace("patient,sample", " Patient , SAMPLE").replace("truth", "Truth"),
         "Cohort of 2026,,\n\n" + CLEAN.replace(",1,", ",1.0,"),
