@@ -97,6 +97,15 @@ class Volume:
             values = np.tensordot(values, weights, axes=(0, 1))
         return Volume(values + np.float32(outside), grid)
 
+    def rebinned(self, grid: Grid) -> "Volume":
+        """Resample shares of a structure, which are zero beyond the grid, keeping their sum."""
+        border = np.ceil(np.divide(grid.spacing_mm, self.grid.spacing_mm)).astype(int) + 1
+        values = np.pad(self.values, np.column_stack([border, border]))
+        origin = triple(self.grid.origin_mm - border * self.grid.spacing_mm)
+        return Volume(values, Grid(values.shape, self.grid.spacing_mm, origin)).resampled(
+            grid, outside=0
+        )
+
     def digest(self) -> str:
         """Identifies the voxels, rounded to whole HU, whatever file or place they came from."""
         voxels = np.ascontiguousarray(np.rint(self.values), dtype="<i4")

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
-from ConformalBoundsLib.anatomy.filters import (
+from ConformalBoundsLib.errors import AnatomyError
+from ConformalBoundsLib.filters import (
     IN_SLICE,
     blurred,
     depth_in_hull_mm,
@@ -13,7 +14,6 @@ from ConformalBoundsLib.anatomy.filters import (
     largest_component,
     ramp,
 )
-from ConformalBoundsLib.errors import AnatomyError
 from ConformalBoundsLib.volume import Array, Grid, Volume
 
 TISSUE_HU = -400

@@ -8,7 +8,7 @@ ramp, so the contour moves smoothly with the image.
 import numpy as np
 from scipy import ndimage
 
-from ConformalBoundsLib.anatomy.filters import (
+from ConformalBoundsLib.filters import (
     blurred,
     centre_mm,
     depth_in_hull_mm,

@@ -9,7 +9,9 @@ import numpy as np
 import SimpleITK as sitk
 from scipy import ndimage
 
-from ConformalBoundsLib.anatomy.filters import (
+from ConformalBoundsLib.anatomy.structures import LUNG_L, LUNG_R
+from ConformalBoundsLib.errors import AnatomyError
+from ConformalBoundsLib.filters import (
     IN_SLICE,
     blurred,
     centre_mm,
@@ -17,8 +19,6 @@ from ConformalBoundsLib.anatomy.filters import (
     quantile_mm,
     ramp,
 )
-from ConformalBoundsLib.anatomy.structures import LUNG_L, LUNG_R
-from ConformalBoundsLib.errors import AnatomyError
 from ConformalBoundsLib.volume import Array, Grid, Volume, bounding_box
 
 RIGHT, LEFT, OTHER_AIR, AIRWAY, TISSUE = 1, 2, 3, 4, 5

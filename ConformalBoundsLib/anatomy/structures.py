@@ -6,7 +6,6 @@ from typing import Protocol
 from ConformalBoundsLib.volume import Array, Grid, Volume
 
 BODY, LUNG_R, LUNG_L, LUNGS, HEART = "Body", "Lung_R", "Lung_L", "Lungs", "Heart"
-STANDARD_NAMES = (BODY, LUNG_R, LUNG_L, LUNGS, HEART)
 COLOURS = {
     LUNG_R: (0.34, 0.71, 0.91),
     LUNG_L: (0.0, 0.62, 0.45),
@@ -23,13 +22,6 @@ class Segmentation:
     grid: Grid
     fractions: dict[str, Array]
     notes: tuple[str, ...] = ()
-
-    def resampled(self, grid: Grid) -> "Segmentation":
-        fractions = {
-            name: Volume(share, self.grid).resampled(grid, outside=0).values
-            for name, share in self.fractions.items()
-        }
-        return Segmentation(grid, fractions, self.notes)
 
 
 class Segmenter(Protocol):

@@ -9,6 +9,7 @@ from typing import Literal
 
 import numpy as np
 
+from ConformalBoundsLib.field_of_view import FieldOfView
 from ConformalBoundsLib.volume import AIR_HU, Array, Triple, resampling_weights
 
 # Where the room's x, y and z point in the patient (LPS), for each DICOM patient position.
@@ -139,8 +140,8 @@ class Noise:
 class Scan:
     """Line integrals, shape (views, u, v), with their geometry.
 
-    A simulated patient ends where their CT ends, which `length_mm` records as a range of z.
-    `source_digest` identifies that CT, and `identity` holds its DICOM attributes.
+    A simulated patient ends where their CT ends, which `length_mm` (a range of z) and
+    `source_field` record. `source_digest` identifies that CT; `identity` has its DICOM attributes.
     """
 
     projections: Array
@@ -151,6 +152,25 @@ class Scan:
     length_mm: tuple[float, float] | None = None
     source_digest: str | None = None
     identity: dict[str, str] = field(default_factory=dict)
+    source_field: FieldOfView | None = None
+
+    @property
+    def field_of_view(self) -> FieldOfView:
+        """The circle that the detector sweeps or, if that is smaller, what the CT showed."""
+        geometry = self.geometry
+        offset_mm = (
+            np.mean([view.detector_offset_mm[0] for view in geometry.views])
+            + geometry.detector.centre_mm[0]
+        )
+        fan = np.arctan(
+            (geometry.detector.size_mm(0) / 2 + abs(offset_mm)) / geometry.source_to_detector_mm
+        )
+        swept = FieldOfView(
+            geometry.isocentre_mm[:2],
+            radius_mm=float(geometry.source_to_isocentre_mm * np.sin(fan)),
+        )
+        source = self.source_field
+        return source if source and min(source.half_width_mm) < swept.radius_mm else swept
 
     def binned(self, pitch_mm: tuple[float, float]) -> "Scan":
         """Average onto larger pixels, along each axis whose own are less than 80% of that."""

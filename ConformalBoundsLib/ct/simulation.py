@@ -6,6 +6,7 @@ import numpy as np
 
 from ConformalBoundsLib.ct.geometry import WATER_PER_MM, Geometry, Noise, Scan, relative_attenuation
 from ConformalBoundsLib.ct.projector import Projector
+from ConformalBoundsLib.field_of_view import FieldOfView
 from ConformalBoundsLib.volume import Array, Volume
 
 MOST_RAYS_PER_PIXEL_SIDE = 4
@@ -38,4 +39,11 @@ def simulate(ct: Volume, geometry: Geometry, noise: Noise, rng: np.random.Genera
         ]
     )
     length_mm = float(ct.grid.low_mm[2]), float(ct.grid.high_mm[2])
-    return Scan(noise.drawn_onto(clean, rng), geometry, noise, simulated=True, length_mm=length_mm)
+    return Scan(
+        noise.drawn_onto(clean, rng),
+        geometry,
+        noise,
+        simulated=True,
+        length_mm=length_mm,
+        source_field=FieldOfView.of(ct),
+    )

@@ -1,4 +1,4 @@
-"""Image operations that the segmenter shares, with sizes in millimetres."""
+"""Image operations that the segmenter and the planner share, with sizes in millimetres."""
 
 import numpy as np
 from scipy import ndimage

@@ -1,0 +1,1 @@
+"""The reference planner and its dose engine. They estimate metrics, and are not for treatment."""

@@ -1,0 +1,68 @@
+"""The protocol's `[dose]` table."""
+
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Literal
+
+import numpy as np
+
+from ConformalBoundsLib.errors import UserError
+from ConformalBoundsLib.volume import Array
+
+
+@dataclass(frozen=True)
+class DoseSettings:
+    """`density` pairs HU with electron density relative to water; values between are interpolated.
+
+    `leakage` is the fluence that passes the closed jaws and the head, as a share of an open beam's.
+    """
+
+    source: str = "planner"
+    side: Literal["right", "left"] = "right"
+    prescription_gy: float = 50.0
+    fractions: int = 25
+    leakage: float = 0.005
+    density: tuple[tuple[float, float], ...] = (
+        (-1000.0, 0.0),
+        (-100.0, 0.93),
+        (0.0, 1.0),
+        (100.0, 1.07),
+        (1000.0, 1.55),
+        (3000.0, 2.6),
+    )
+
+    def __post_init__(self) -> None:
+        if not (1 <= self.prescription_gy <= 100 and 1 <= self.fractions <= 60):
+            raise UserError(
+                "The protocol's prescription must be 1 to 100 Gy (not cGy), in 1 to 60 fractions."
+            )
+        if not 0 <= self.leakage <= 0.05:
+            raise UserError(
+                "The protocol's dose.leakage is a share between 0 and 0.05: write 0.005 for 0.5%."
+            )
+        rising = all(a[0] < b[0] and a[1] <= b[1] for a, b in pairwise(self.density))
+        if (
+            len(self.density) < 2
+            or not rising
+            or self.density[0][1] < 0
+            or self.density[-1][1] > 25
+        ):
+            raise UserError(
+                "The protocol's dose.density must be two or more [HU, "
+                "density relative to water] pairs, both rising."
+            )
+        if not 0.9 <= self.density_of(np.zeros(1))[0] <= 1.1:
+            raise UserError(
+                "The protocol's dose.density must give about 1 at 0 HU. "
+                "Its pairs are [HU, density]."
+            )
+
+    def density_of(self, hu: Array) -> Array:
+        table = np.array(self.density)
+        return np.asarray(np.interp(hu, table[:, 0], table[:, 1]))
+
+    @property
+    def description(self) -> str:
+        if self.source != "planner":
+            return "the clinic's own plan"
+        return f"{self.side} side, {self.prescription_gy:g} Gy in {self.fractions} fractions"

@@ -1,0 +1,66 @@
+import numpy as np
+import pytest
+from scipy import ndimage
+
+from ConformalBoundsLib.dose import kernels
+from ConformalBoundsLib.dose.engine import Beam, BeamModel, aperture
+from ConformalBoundsLib.volume import Grid, Volume
+
+TANK = Grid.covering(np.array([-200.0, 0, -200]), np.array([200.0, 300, 200]), [5] * 3)
+SQUARE = aperture((-50, 50), (-50, 50))
+
+
+def dose_at(points, density=1.0, gantry=0, isocentre=(0, 0, 0), fluence=SQUARE, leakage=0):
+    model = BeamModel(Volume(np.broadcast_to(density, TANK.shape), TANK), Beam(gantry, isocentre))
+    return model.dose(fluence, model.rays(np.array(points, float).T), leakage)
+
+
+def test_depth_dose_in_water_is_that_of_6_mv():
+    dose = dose_at([(0, depth, 0) for depth in range(101)])  # a 10 cm field at 100 cm
+    assert 100 * dose[100] / dose.max() == pytest.approx(67, abs=2)
+    assert 11 <= dose.argmax() <= 18
+
+
+def test_the_beam_has_the_quality_of_its_kernel():
+    at_20, at_10 = (dose_at([(0, depth, 0)], isocentre=(0, depth, 0))[0] for depth in (200, 100))
+    assert at_20 / at_10 == pytest.approx(0.67, abs=0.012)
+
+
+def test_the_fields_edge_diverges_from_the_source():
+    across = np.arange(40, 75, 0.25)
+    profile = dose_at([(x, 200, 0) for x in across], fluence=SQUARE)
+    assert across[np.argmin(np.gradient(profile))] == pytest.approx(60, abs=1.5)
+
+
+def test_behind_lung_the_depth_is_water_equivalent():
+    y = TANK.mesh_mm()[1]
+    behind = dose_at([(0, 200, 0)], np.where((y > 50) & (y < 150), 0.25, 1))[0]
+    assert behind == pytest.approx(dose_at([(0, 125, 0)])[0] * (1125 / 1200) ** 2, rel=0.015)
+
+
+def test_gantry_angles_and_the_openings_axes_follow_iec():
+    left_entry, right_exit, wrong_half, too_low = dose_at(
+        [(170, 180, 20), (-170, 180, 20), (170, 120, 20), (170, 180, -20)],
+        gantry=90,
+        isocentre=(0, 150, 0),
+        fluence=aperture((0, 60), (0, 60)),
+    )
+    assert left_entry > 4 * right_exit
+    assert max(wrong_half, too_low) < 0.05 * left_entry
+
+
+def test_leakage_adds_its_share_far_from_the_field():
+    (centre, dark), (_, leaking) = (
+        dose_at([(0, 50, 0), (150, 50, 0)], leakage=share) for share in (0, 0.01)
+    )
+    assert (leaking - dark) / centre == pytest.approx(0.01, rel=0.1)
+
+
+def test_the_interpolation_kernel_agrees_with_scipy():
+    rng = np.random.default_rng(0)
+    table, points = (
+        rng.random((5, 6, 7), np.float32),
+        rng.uniform(-2, 8, (3, 200)).astype(np.float32),
+    )
+    expected = ndimage.map_coordinates(table, points, order=1, mode="nearest")
+    np.testing.assert_allclose(kernels.interpolate(table, *points), expected, atol=3e-3)
