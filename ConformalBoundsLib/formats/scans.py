@@ -7,6 +7,7 @@ import numpy as np
 
 from ConformalBoundsLib.ct.geometry import ROOM_AXES, WATER_PER_MM, Detector, Geometry, Noise, Scan
 from ConformalBoundsLib.errors import UserError
+from ConformalBoundsLib.field_of_view import FieldOfView
 from ConformalBoundsLib.formats.files import JsonFormat, damage_reported
 from ConformalBoundsLib.formats.placement import Placement
 from ConformalBoundsLib.formats.rtk_geometry import read_views, write_views
@@ -69,6 +70,7 @@ def _with_details(scan: Scan, path: Path) -> Scan:
             raise UserError(f"patient_position in {path} must be one of: {', '.join(ROOM_AXES)}.")
         isocentre = triple(details.pop("isocentre_mm", (0, 0, 0)))
         noise, length = details.pop("noise", None), details.pop("length_mm", None)
+        field = details.pop("source_field", None)
         scan = replace(
             scan,
             geometry=replace(scan.geometry, isocentre_mm=isocentre, patient_position=position),
@@ -77,6 +79,7 @@ def _with_details(scan: Scan, path: Path) -> Scan:
             simulated=details.pop("simulated", False) is True,
             length_mm=(float(length[0]), float(length[1])) if length else None,
             source_digest=details.pop("source_digest", None),
+            source_field=from_mapping(FieldOfView(), field, str(path)) if field else None,
             identity=dict(details.pop("identity", {})),
         )
     if details:
@@ -100,6 +103,7 @@ def write_scan(folder: Path, scan: Scan) -> None:
             "water_per_mm": scan.water_per_mm,
             "noise": asdict(scan.noise) if scan.noise else None,
             "length_mm": scan.length_mm,
+            "source_field": asdict(scan.source_field) if scan.source_field else None,
             "source_digest": scan.source_digest,
             "identity": scan.identity,
         },

@@ -1,18 +1,18 @@
 """3D Slicer's `.seg.nrrd`: label maps in layers, so that structures may overlap."""
 
 import re
+from collections.abc import Collection, Mapping
 from pathlib import Path
 
 import numpy as np
 
-from ConformalBoundsLib.anatomy.structures import COLOURS, Segmentation
+from ConformalBoundsLib.anatomy.structures import COLOURS
 from ConformalBoundsLib.errors import UserError
 from ConformalBoundsLib.formats.files import damage_reported
 from ConformalBoundsLib.formats.placement import Placement
 from ConformalBoundsLib.formats.volume_files import (
     SEGMENTATION_SUFFIX,
     VolumeFile,
-    placement_of,
     write_volume_file,
 )
 from ConformalBoundsLib.volume import Array, Volume
@@ -32,19 +32,16 @@ def check_target(path: Path) -> None:
         raise UserError(f"{path} exists and was made or edited elsewhere. Choose another name.")
 
 
-def write_segmentation(
-    path: Path, segmentation: Segmentation, like: Placement | None = None
-) -> None:
+def write_segmentation(path: Path, structures: Mapping[str, Volume], placement: Placement) -> None:
     """Write the voxels that are more than half inside each structure."""
-    placement = like or placement_of(segmentation.grid)
     layers: list[Array] = []
     fields = {
         AUTHOR_FIELD: "automatic",
         "Segmentation_MasterRepresentation": "Binary labelmap",
         "Segmentation_ReferenceImageExtentOffset": "0 0 0",
     }
-    for index, (name, share) in enumerate(segmentation.fractions.items()):
-        mask = placement.from_patient(Volume(share, segmentation.grid), outside=0) > 0.5
+    for index, (name, share) in enumerate(structures.items()):
+        mask = placement.from_patient(share, outside=0) > 0.5
         layer = next((i for i, labels in enumerate(layers) if not labels[mask].any()), len(layers))
         if layer == len(layers):
             layers.append(np.zeros(placement.shape, np.uint8))
@@ -61,7 +58,7 @@ def write_segmentation(
     write_volume_file(path, np.stack(layers) if len(layers) > 1 else layers[0], placement, fields)
 
 
-def read_segmentation(path: Path) -> dict[str, Volume]:
+def read_segmentation(path: Path, only: Collection[str] | None = None) -> dict[str, Volume]:
     """Each segment's mask, by its name."""
     file = VolumeFile(path)
     prefixes = sorted(
@@ -76,10 +73,14 @@ def read_segmentation(path: Path) -> dict[str, Volume]:
     layers, masks = file.layers(), {}
     for prefix in prefixes:
         name = file.fields[f"{prefix}Name"]
+        if only is not None and name not in only:
+            continue
         if name in masks:
             raise UserError(f"{path} has two segments named '{name}'. Rename or delete one.")
         with damage_reported(path):
-            layer, label = (int(file.fields[prefix + key]) for key in ("Layer", "LabelValue"))
+            # Before Slicer 4.11 each segment had a layer to itself, and neither field.
+            layer = int(file.fields.get(f"{prefix}Layer", prefixes.index(prefix)))
+            label = int(file.fields.get(f"{prefix}LabelValue", 1))
         masks[name] = file.placement.to_patient(
             (layers[layer] == label).astype(np.float32), outside=0
         )

@@ -7,9 +7,10 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from ConformalBoundsLib.anatomy.names import same_name
 from ConformalBoundsLib.errors import UserError
 from ConformalBoundsLib.formats import sheets
-from ConformalBoundsLib.metrics.names import same_name, tidied, unit_of
+from ConformalBoundsLib.metrics.names import tidied, unit_of
 
 PATIENT, SAMPLE, TRUTH = "patient", "sample", "truth"
 Values = dict[str, float]

@@ -16,12 +16,16 @@ SUFFIXES = (
     *(".nii.gz", ".nii", ".nrrd", ".nhdr", ".mha", ".mhd", ".hdr", ".mnc", ".vtk"),
     *(".gipl.gz", ".gipl", ".mrc", ".hdf5"),
 )
-SEGMENTATION_SUFFIX = ".seg.nrrd"
+SEGMENTATION_SUFFIX, DOSE_SUFFIX = ".seg.nrrd", ".dose.nrrd"
 
 
 def is_volume_file(path: Path) -> bool:
     name = path.name.lower()
-    return path.is_file() and name.endswith(SUFFIXES) and not name.endswith(SEGMENTATION_SUFFIX)
+    return (
+        path.is_file()
+        and name.endswith(SUFFIXES)
+        and not name.endswith((SEGMENTATION_SUFFIX, DOSE_SUFFIX))
+    )
 
 
 def volume_files(folder: Path) -> list[Path]:

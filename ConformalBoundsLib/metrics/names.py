@@ -1,54 +1,93 @@
 """Metric names in AAPM TG-263 notation: `Structure:Quantity[unit]`."""
 
 import re
-from collections.abc import Iterable
 from dataclasses import dataclass
 
-from ConformalBoundsLib.anatomy.structures import STANDARD_NAMES
+from ConformalBoundsLib.anatomy.names import STANDARD_NAMES, same_name
 from ConformalBoundsLib.errors import UserError
 
-UNITS = {"Volume": ("cc",), "Mean": ("HU",)}
-EXAMPLES = "Lung_R:Volume[cc] or Lungs:Mean[HU]"
+FUNCTION = "py"  # in place of a structure, it marks a metric that is the user's own function
+UNITS = {
+    "Volume": ("cc",),
+    "Mean": ("Gy", "HU"),
+    "Max": ("Gy",),
+    "Min": ("Gy",),
+    "HD": ("mm",),
+    "HD95": ("mm",),
+}
+# For a point of the histogram: the units of the level that is given, and of the answer
+POINT_UNITS = {"D": (("%", "cc"), ("Gy",)), "V": (("Gy",), ("%", "cc"))}
+EXAMPLES = "Lung_R:Volume[cc], Heart:Mean[Gy], Heart:Max[Gy], Lung_R:D35%[Gy] or Lung_R:V20Gy[%]"
 
 
 @dataclass(frozen=True)
 class Metric:
+    """`V20Gy[%]` has the quantity V, the level 20, the level's unit Gy and the unit %."""
+
     structure: str
     quantity: str
     unit: str
+    level: float | None = None
+    level_unit: str = ""
 
     def __str__(self) -> str:
-        return f"{self.structure}:{self.quantity}[{self.unit}]"
+        level = "" if self.level is None else f"{self.level:.10f}".rstrip("0").rstrip(".")
+        return f"{self.structure}:{self.quantity}{level}{self.level_unit}[{self.unit}]"
 
+    @property
+    def is_function(self) -> bool:
+        return self.structure == FUNCTION
 
-def same_name(name: str, names: Iterable[str]) -> str | None:
-    """The one of `names` that differs from `name` at most in case, spaces and underscores."""
+    @property
+    def needs_dose(self) -> bool:
+        return "Gy" in (self.unit, self.level_unit)
 
-    def key(text: str) -> str:
-        return re.sub(r"[\s_]", "", text.casefold())
-
-    return next((other for other in names if key(other) == key(name)), None)
+    @property
+    def needs_ensemble(self) -> bool:
+        return not self.is_function and self.quantity in ("HD", "HD95")
 
 
 def parse_metric(name: str) -> Metric:
     """
-    >>> str(parse_metric("heart: volume [CC]"))
-    'Heart:Volume[cc]'
+    >>> str(parse_metric("heart: volume [CC]")), str(parse_metric("Lung R:v20.0gy[%]"))
+    ('Heart:Volume[cc]', 'Lung_R:V20Gy[%]')
     """
-    parts = re.fullmatch(r"(.+):([^:\[\]]+)\[([^\[\]]+)\]", name.strip())
-    quantity = same_name(parts[2], UNITS) if parts else None
-    unit = same_name(parts[3], UNITS[quantity]) if parts and quantity else None
-    if not (parts and quantity and unit):
+    parts = re.fullmatch(r"(.*\S)\s*:([^:\[\]]+)\[([^\[\]]+)\]", name.strip())
+    metric = _parsed(*(part.strip() for part in parts.groups())) if parts else None
+    if metric is None:
         raise UserError(f"'{name}' is not a metric that can be measured. Write it like {EXAMPLES}.")
-    return Metric(same_name(parts[1], STANDARD_NAMES) or parts[1].strip(), quantity, unit)
+    if metric.level_unit == "%" and (metric.level or 0) > 100:
+        raise UserError(f"'{name}' asks for more than 100% of a structure. Use 0 to 100.")
+    return metric
+
+
+def _parsed(structure: str, quantity: str, unit: str) -> Metric | None:
+    if structure == FUNCTION:
+        return Metric(FUNCTION, quantity, unit) if quantity.isidentifier() else None
+    structure = same_name(structure, STANDARD_NAMES) or structure
+    if plain := same_name(quantity, UNITS):
+        answer_unit = same_name(unit, UNITS[plain])
+        return Metric(structure, plain, answer_unit) if answer_unit else None
+    point = re.fullmatch(r"([DV])\s*([0-9]{1,6}(?:\.[0-9]{1,6})?)([^0-9.].*)", quantity.upper())
+    if not point:
+        return None
+    level_unit, answer_unit = map(same_name, (point[3], unit), POINT_UNITS[point[1]])
+    if not (level_unit and answer_unit):
+        return None
+    return Metric(structure, point[1], answer_unit, float(point[2]), level_unit)
+
+
+def recognised(name: str) -> Metric | None:
+    """The metric, if this is one's name. A table's columns may have any."""
+    try:
+        return parse_metric(name)
+    except UserError:
+        return None
 
 
 def tidied(name: str) -> str:
     """A TG-263 metric's name in its standard spelling; any other name as it is."""
-    try:
-        return str(parse_metric(name))
-    except UserError:
-        return name
+    return str(recognised(name) or name)
 
 
 def unit_of(name: str) -> str:

@@ -1,0 +1,59 @@
+"""Single DICOM objects, as planning systems write them."""
+
+import struct
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import pydicom
+from pydicom.errors import BytesLengthException, InvalidDicomError
+
+from ConformalBoundsLib.errors import UserError
+
+
+@contextmanager
+def dicom_object(path: Path) -> Iterator[pydicom.FileDataset]:
+    """The dataset, with any attribute that turns out missing or malformed reported as damage.
+
+    Some planning systems leave out the file's preamble, so none is required.
+    """
+    if not path.is_file():
+        raise UserError(f"There is no file at {path}.")
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            dataset = pydicom.dcmread(path, force=True)
+            if "Modality" not in dataset:
+                raise UserError(f"{path} is not a DICOM file.")
+            dataset.file_meta.setdefault("TransferSyntaxUID", pydicom.uid.ImplicitVRLittleEndian)
+            yield dataset
+    except (
+        *(
+            AttributeError,
+            KeyError,
+            IndexError,
+            TypeError,
+            ValueError,
+            EOFError,
+            OSError,
+            RuntimeError,
+        ),
+        *(struct.error, InvalidDicomError, BytesLengthException),
+    ) as error:
+        raise UserError(f"{path} is damaged or incomplete ({error}). Export it again.") from error
+
+
+def modality_of(path: Path) -> str | None:
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return str(pydicom.dcmread(path, force=True, specific_tags=["Modality"]).Modality)
+    except (
+        AttributeError,
+        ValueError,
+        EOFError,
+        OSError,
+        RuntimeError,
+        struct.error,
+        BytesLengthException,
+    ):
+        return None

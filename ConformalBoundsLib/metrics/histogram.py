@@ -1,0 +1,113 @@
+"""A dose-volume histogram, from points much finer than a voxel at the structure's edge."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ConformalBoundsLib.errors import UserError
+from ConformalBoundsLib.volume import Array, Grid, Volume, bounding_box
+
+POINT_SPACING_MM = 1.25
+MOST_POINTS = 2_000_000
+BINS = 20_000
+ROUNDING_GY = 1e-4
+MOST_OUTSIDE = 0.001  # the share of a structure that may lie beyond the dose grid
+
+
+@dataclass(frozen=True, eq=False)
+class Histogram:
+    """`share_above[i]` of the structure gets at least `doses_gy[i]`."""
+
+    doses_gy: Array
+    share_above: Array
+    mean_gy: float
+    min_gy: float
+    max_gy: float
+
+    def share_receiving(self, dose_gy: float) -> float:
+        if dose_gy <= self.min_gy + ROUNDING_GY:
+            return 1.0
+        if dose_gy > self.max_gy:
+            return 0.0
+        return float(np.interp(dose_gy, self.doses_gy, self.share_above))
+
+    def dose_to_hottest(self, share: float) -> float:
+        if share >= 1:
+            return self.min_gy
+        dose = np.interp(-share, -self.share_above, self.doses_gy)
+        return float(np.clip(dose, self.min_gy, self.max_gy))
+
+
+def subdivided(structure: Volume) -> Volume:
+    """A structure on finer voxels, with its surface where its shares interpolate to one half."""
+    structure = structure.crop(bounding_box(structure.values > 0, margin=1))
+    grid = structure.grid
+    spacing_mm = max(
+        POINT_SPACING_MM, float(np.prod(grid.high_mm - grid.low_mm) / MOST_POINTS) ** (1 / 3)
+    )
+    parts = np.maximum(np.rint(np.divide(grid.spacing_mm, spacing_mm)), 1)
+    fine = structure.resampled(
+        Grid.covering(grid.low_mm, grid.high_mm, grid.spacing_mm / parts), outside=0
+    )
+    sharpened = np.clip((fine.values - 0.5) * np.float32(parts.min()) + 0.5, 0, 1)
+    # A structure thinner than its voxels may never reach one half.
+    return Volume(sharpened, fine.grid) if sharpened.sum() > 0.5 * fine.values.sum() else fine
+
+
+def histogram(name: str, structure: Volume, dose_gy: Volume) -> Histogram:
+    fine = subdivided(structure)
+    covered = [
+        (axis >= low - 1e-3) & (axis <= high + 1e-3)
+        for axis, low, high in zip(
+            fine.grid.mesh_mm(), dose_gy.grid.low_mm, dose_gy.grid.high_mm, strict=True
+        )
+    ]
+    inside = (fine.values > 0) & covered[0] & covered[1] & covered[2]
+    weights = fine.values[inside].astype(float)
+    outside = 1 - weights.sum() / fine.values.sum(dtype=float)
+    if outside > MOST_OUTSIDE:
+        raise UserError(
+            f"{outside:.1%} of {name} lies outside the dose grid. "
+            "Compute the dose on a grid that covers it."
+        )
+    dose_gy = _around(dose_gy, fine.grid)
+    doses = dose_gy.resampled(fine.grid, outside=0).values[inside].astype(float)
+    steps = np.gradient(dose_gy.values, *np.divide(dose_gy.grid.spacing_mm, fine.grid.spacing_mm))
+    ranges = Volume(np.sqrt(sum(step**2 for step in steps)), dose_gy.grid).resampled(
+        fine.grid, outside=0
+    )
+    edges, above = _cumulative(doses, ranges.values[inside].astype(float), weights)
+    within = doses[weights >= 0.5 * weights.max()]
+    return Histogram(
+        edges,
+        above,
+        float(np.average(doses, weights=weights)),
+        float(within.min()),
+        float(within.max()),
+    )
+
+
+def _around(volume: Volume, grid: Grid) -> Volume:
+    low, high = (
+        (mm - volume.grid.origin_mm) / volume.grid.spacing_mm for mm in (grid.low_mm, grid.high_mm)
+    )
+    return volume.crop(
+        tuple(slice(max(int(a) - 2, 0), int(b) + 4) for a, b in zip(low, high, strict=True))
+    )
+
+
+def _cumulative(doses: Array, ranges: Array, weights: Array) -> tuple[Array, Array]:
+    """Each point's weight is spread evenly over the doses within its own small cell."""
+    low, high = doses - ranges / 2, doses + ranges / 2
+    edges = np.linspace(low.min(), high.max() + 1e-5, BINS + 1)
+    first, last = (
+        ((end - edges[0]) / (edges[1] - edges[0])).astype(int).clip(max=BINS - 1)
+        for end in (low, high)
+    )
+    each = weights / (last + 1 - first)
+    counts = (
+        (np.bincount(first, each, BINS + 1) - np.bincount(last + 1, each, BINS + 1))
+        .cumsum()[:BINS]
+        .clip(min=0)
+    )
+    return edges, np.append(counts[::-1].cumsum()[::-1], 0) / counts.sum()
