@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: demo test lint bench
+.PHONY: demo test lint bench bench-dose
 
 demo: $(INSTALLED)
 	$(BIN)/conformal-bounds demo --out demo
@@ -20,12 +20,20 @@ lint: $(INSTALLED)
 bench: $(INSTALLED) .venv-rtk/.installed
 	$(BIN)/python -m Testing.benchmarks.reconstruction --rtk-python .venv-rtk/bin/python
 
+bench-dose: $(INSTALLED) .venv-dose/.installed
+	OPENBLAS_NUM_THREADS=1 $(BIN)/python -m Testing.benchmarks.dose_engines --peer-python .venv-dose/bin/python
+
 $(INSTALLED): pyproject.toml constraints.txt Resources/requirements.txt
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
 	touch $@
 
-# The peer is 1.8 GB and only the benchmark needs it.
+# The peers are large and only the benchmarks need them.
+.venv-dose/.installed:
+	$(PYTHON) -m venv .venv-dose
+	.venv-dose/bin/pip install --quiet torch==2.13.0 pydosert==1.5.0 pyRadPlan==0.10.2
+	touch $@
+
 .venv-rtk/.installed:
 	$(PYTHON) -m venv .venv-rtk
 	.venv-rtk/bin/pip install --quiet 'itk-rtk==2.7.*'

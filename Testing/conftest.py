@@ -39,7 +39,7 @@ def clinic(tmp_path_factory, phantom):
     write_image(at.case, phantom.ct)
     run("commission", at.cohort, "--out", at.study, "--protocol", at.protocol)
     run("calibrate", at.study, "--out", at.calibration, "--alpha", 0.25)
-    at.answer = run("bound", at.calibration, at.case, "--out", at.result)
+    at.answer = run("bound", at.calibration, at.case, "--side", "right", "--out", at.result)
     return at
 
 

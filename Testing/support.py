@@ -13,6 +13,7 @@ from ConformalBoundsLib.cli.main import cli
 
 ROOT = Path(__file__).parents[1]
 DATA = ROOT.parent / "shared" / "data"
+RIGHT = ("--side", "right")
 SMALL_PROTOCOL = """
 preset = "quick"
 [reconstruction]

@@ -25,6 +25,11 @@ METHOD = click.Choice(list(METHODS), case_sensitive=False)
     "--out", type=PATH, required=True, metavar="STUDY", help="A new folder, or a study to resume."
 )
 @options.protocol
+@options.side
+@click.option(
+    "--metric", "metrics", multiple=True, metavar="M", help="Add a metric to the protocol's."
+)
+@options.functions
 @options.seed
 @options.device
 @options.progress
@@ -33,14 +38,19 @@ def commission(
     cohort: Path,
     out: Path,
     protocol: str | None,
+    side: str | None,
+    metrics: tuple[str, ...],
+    functions: Path | None,
     seed: int | None,
     progress: Progress,
     as_json: bool,
 ) -> None:
     """Measure the truth and an ensemble for each CT in a folder."""
+    from ConformalBoundsLib.workflow.commission import Options
     from ConformalBoundsLib.workflow.commission import commission as run
 
-    study = run(cohort, out, load_protocol(protocol) if protocol else None, seed, progress)
+    chosen = Options(load_protocol(protocol) if protocol else None, seed, side, metrics, functions)
+    study = run(cohort, out, chosen, progress)
     included = study.in_state(studies.INCLUDED)
     others = [member for member in study.members if member.state != studies.INCLUDED]
     content = {
@@ -117,6 +127,8 @@ def calibrate(
 @click.option(
     "--out", type=PATH, metavar="RESULT", help="Keep the samples and intervals in this folder."
 )
+@options.side
+@options.functions
 @click.option("--alpha", type=ALPHA, help="The default is the commissioned one.")
 @click.option("--method", type=METHOD, help="The default is the commissioned one.")
 @click.option(
@@ -134,6 +146,8 @@ def bound(
     calibration: Path,
     case: Path,
     out: Path | None,
+    side: str | None,
+    functions: Path | None,
     alpha: float | None,
     method: str | None,
     limits: tuple[str, ...],
@@ -152,7 +166,7 @@ def bound(
     found = run(
         load_calibration(calibration),
         case,
-        Request(out, alpha, method, limits, seed or 0),
+        Request(out, alpha, method, limits, seed or 0, side, functions),
         progress,
     )
     show(

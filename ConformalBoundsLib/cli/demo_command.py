@@ -25,7 +25,7 @@ def demo(out: Path, seed: int | None, progress: Progress, as_json: bool) -> None
 
     result = run_demo(out, seed or 0, progress)
     answer = result.answer()
-    metric = next(iter(answer.metrics))
+    metric = "Lung_R:V20Gy[%]"
     files = {
         "picture": out / "bounds.png",
         "result": result.folder,

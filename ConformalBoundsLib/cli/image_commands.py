@@ -7,8 +7,10 @@ import click
 
 from ConformalBoundsLib.cli import options
 from ConformalBoundsLib.cli.options import PATH, show
+from ConformalBoundsLib.errors import UserError
 from ConformalBoundsLib.progress import Progress
-from ConformalBoundsLib.workflow.protocol import MOST_SAMPLES
+from ConformalBoundsLib.volume import Volume
+from ConformalBoundsLib.workflow.protocol import MOST_SAMPLES, revised
 from ConformalBoundsLib.workflow.protocol_files import load_protocol
 
 
@@ -85,13 +87,19 @@ def segment(ct: Path, out: Path, protocol: str | None, seed: int | None, as_json
     contour = segmenter(load_protocol(protocol).anatomy.segmenter)
     image = read_image(ct)
     found = contour(image.volume)
-    write_segmentation(out, found, image.placement)
+    write_segmentation(
+        out,
+        {name: Volume(share, found.grid) for name, share in found.fractions.items()},
+        image.placement,
+    )
     content = {"segmentation": out, "structures": list(found.fractions), "notes": found.notes}
     show(as_json, content, [f"Wrote {', '.join(found.fractions)} to {out}.", *found.notes])
 
 
 @click.command()
-@click.argument("ct", type=PATH)
+@click.argument("ct", type=PATH, required=False)
+@click.option("--structures", type=PATH, metavar="FILE", help="RTSTRUCT, DICOM SEG or .seg.nrrd.")
+@click.option("--dose", type=PATH, metavar="FILE", help="RTDOSE, or a volume file in Gy.")
 @click.option(
     "--metric",
     "metrics",
@@ -99,21 +107,49 @@ def segment(ct: Path, out: Path, protocol: str | None, seed: int | None, as_json
     metavar="M",
     help="Repeat it for more. The default is the protocol's.",
 )
+@options.side
+@options.functions
 @options.protocol
 @options.seed
 @options.device
 @options.as_json
 def measure(
-    ct: Path, metrics: tuple[str, ...], protocol: str | None, seed: int | None, as_json: bool
+    ct: Path | None,
+    structures: Path | None,
+    dose: Path | None,
+    metrics: tuple[str, ...],
+    side: str | None,
+    functions: Path | None,
+    protocol: str | None,
+    seed: int | None,
+    as_json: bool,
 ) -> None:
-    """Measure metrics, such as Lung_R:Volume[cc], on one CT."""
-    from ConformalBoundsLib.formats.images import read_image
-    from ConformalBoundsLib.report.tables import aligned
-    from ConformalBoundsLib.workflow.assessment import assess
+    """Measure metrics, such as Heart:Mean[Gy], on one patient.
 
-    settings = load_protocol(protocol)
-    record = assess(read_image(ct).volume, settings, metrics or settings.metrics).record
-    table = aligned(
-        {"Metric": list(record.values), "Value": [f"{v:.2f}" for v in record.values.values()]}
+    Whatever is not given is contoured or planned on the CT.
+    """
+    from ConformalBoundsLib.formats.exports import Export
+    from ConformalBoundsLib.metrics.functions import functions_for
+    from ConformalBoundsLib.report.tables import aligned, measured_columns
+    from ConformalBoundsLib.workflow.assessment import assess
+    from ConformalBoundsLib.workflow.findings import Examination, read_given
+
+    if not (ct or structures):
+        raise UserError("There is nothing to measure. Give a CT, or --structures, or both.")
+    settings = revised(load_protocol(protocol), {"dose": {"side": side}} if side else {})
+    metrics = metrics or settings.metrics
+    own_functions = functions_for(metrics, functions)
+    examination = Examination(read_given(Export(ct, structures, dose)), settings)
+    record = assess(examination, metrics, own_functions)
+    plan = settings.dose.description if examination.planned else "the given dose" if dose else None
+    content = {
+        "metrics": record.values,
+        "plan": plan,
+        "notes": record.notes,
+        "doubts": record.doubts,
+    }
+    show(
+        as_json,
+        content,
+        [aligned(measured_columns(record.values, plan)), *record.notes, *record.doubts],
     )
-    show(as_json, {"metrics": record.values, "notes": record.notes}, [table, *record.notes])

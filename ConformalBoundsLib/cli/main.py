@@ -1,6 +1,7 @@
 """The `conformal-bounds` command. Commands import what they need when they run, to start fast."""
 
 import io
+import re
 import sys
 from typing import Any
 
@@ -10,12 +11,24 @@ from ConformalBoundsLib import __version__
 from ConformalBoundsLib.cli import cohort_commands, demo_command, image_commands
 from ConformalBoundsLib.errors import UserError
 
+LIST_ITEMS = {"--metric": r"[^-].*:.*\]", "--limit": r"[^-].*<.*"}
+
 
 class _Mistake(click.ClickException):
     exit_code = 2
 
 
 class _Commands(click.Group):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        """Let `--metric A B` mean `--metric A --metric B`, and likewise `--limit`."""
+        spelled_out: list[str] = []
+        for argument in args:
+            option = spelled_out[-2] if len(spelled_out) > 1 else ""
+            if option in LIST_ITEMS and re.fullmatch(LIST_ITEMS[option], argument):
+                spelled_out.append(option)
+            spelled_out.append(argument)
+        return super().parse_args(ctx, spelled_out)
+
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)

@@ -77,6 +77,17 @@ protocol = click.option(
 seed = click.option(
     "--seed", type=click.IntRange(min=0), help="Sets every random draw. The default is 0."
 )
+side = click.option(
+    "--side",
+    type=click.Choice(["right", "left"], case_sensitive=False),
+    help="The side that is treated.",
+)
+functions = click.option(
+    "--functions",
+    type=PATH,
+    metavar="FILE.py",
+    help="The file that defines the py: metrics. It is run.",
+)
 device = click.option(
     "--device", default="auto", callback=_check_device, expose_value=False, help="auto or cpu."
 )

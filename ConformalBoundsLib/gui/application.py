@@ -15,7 +15,7 @@ from ConformalBoundsLib.errors import UserError
 
 ROOT = Path(__file__).resolve().parents[2]
 RESOURCES = ROOT / "Resources"
-SLICERS_OWN_LIBRARIES = ("numpy", "scipy", "SimpleITK", "pydicom", "vtk", "pillow")
+SLICERS_OWN_LIBRARIES = ("numpy", "scipy", "SimpleITK", "pydicom", "highdicom", "vtk", "pillow")
 
 
 def module_logic(name: str) -> Any:

@@ -33,6 +33,7 @@ class BoundsLogic:
         self,
         volume: Any,
         calibration: Path,
+        side: str | None,
         finished: Callable[[str | None], None],
         progress: Progress = silent,
     ) -> None:
@@ -42,7 +43,9 @@ class BoundsLogic:
         """
         if self.running:
             raise UserError("A case is being bounded. Wait for it, or cancel it.")
-        load_calibration(calibration).protocol_for_images()
+        commissioned = load_calibration(calibration)
+        commissioned.protocol_for_images()
+        commissioned.check_side(side, required=True)
         application.ensure_worker_packages()
         out = application.results_folder() / f"{datetime.now():%Y-%m-%d %H.%M.%S}"
         self._job = job = tempfile.TemporaryDirectory(
@@ -63,7 +66,14 @@ class BoundsLogic:
         try:
             write_input(volume, source)
             self._worker = Worker(
-                ["bound", str(calibration.absolute()), str(source), "--out", str(result)],
+                [
+                    "bound",
+                    str(calibration.absolute()),
+                    str(source),
+                    "--out",
+                    str(result),
+                    *(["--side", side] if side else []),
+                ],
                 progress,
                 on_exit,
             )

@@ -7,7 +7,7 @@ import slicer
 from vtkmodules.vtkCommonMath import vtkMatrix4x4
 from vtkmodules.vtkCommonTransforms import vtkGeneralTransform
 
-from ConformalBoundsLib.anatomy.structures import LUNGS
+from ConformalBoundsLib.anatomy.structures import LUNG_R, LUNGS
 from ConformalBoundsLib.errors import UserError
 from ConformalBoundsLib.report.tables import interval_columns
 from ConformalBoundsLib.report.wording import ENDS, nearest_sample, nearest_text, value_text
@@ -34,7 +34,12 @@ class ResultNodes:
         self.result = result
         self._scene, self._volumes, self._segmentations = scene, volumes_logic, segmentations_logic
         self._tree = scene.GetSubjectHierarchyNode()
-        numbers = sorted(next(iter(result.case.values.values()))) if result.case.scan else []
+        numbers = sorted(next(iter(result.case.values.values())))
+        # A table has no images, and nor have structures and doses that came without their CT.
+        is_external = result.case.scan == "unknown" and not any(
+            result.samples.image(n).exists() for n in numbers
+        )
+        numbers = [] if result.case.scan is None or is_external else numbers
         for number in numbers:
             for path in (result.samples.image(number), result.samples.segmentation(number)):
                 if not path.is_file():
@@ -110,7 +115,8 @@ class ResultNodes:
         display = contours.GetDisplayNode()
         display.SetVisibility(False)
         display.SetOpacity2DFill(0.15)
-        display.SetSegmentVisibility(LUNGS, False)
+        if contours.GetSegmentation().GetSegment(LUNG_R):
+            display.SetSegmentVisibility(LUNGS, False)
         for node in (volume, contours):
             node.SetAttribute(SAMPLE_ATTRIBUTE, str(number))
             # Cut loose from their files, so that saving the scene cannot write into the result.

@@ -14,6 +14,8 @@ from ConformalBoundsLib.gui.logic import BoundsLogic
 from ConformalBoundsLib.report.wording import headline, statements
 from ConformalBoundsLib.workflow.calibration import load_calibration
 
+SIDES = (None, "right", "left")
+
 
 class Panel:
     def __init__(self, logic: BoundsLogic) -> None:
@@ -21,11 +23,12 @@ class Panel:
         self.widget = slicer.util.loadUI(str(application.RESOURCES / "UI" / "ConformalBounds.ui"))
         self.ui = ui = slicer.util.childWidgetVariables(self.widget)
         self._calibration: Path | None = None
-        self._filling = False
+        self._needs_side = self._filling = False
         ui.inputSelector.setMRMLScene(slicer.mrmlScene)
         ui.calibrationPath.nameFilters = ["Calibration (*.json)"]
         ui.resultPath.filters = ctk.ctkPathLineEdit.Dirs
-        ui.inputSelector.connect("currentNodeIDChanged(QString)", self._update_buttons)
+        ui.inputSelector.connect("currentNodeIDChanged(QString)", self._on_input)
+        ui.sideSelector.connect("currentIndexChanged(int)", self._update_buttons)
         ui.calibrationPath.connect("currentPathChanged(QString)", self._on_calibration)
         ui.metricSelector.connect("currentIndexChanged(int)", self._show)
         ui.alphaSpinBox.connect("valueChanged(double)", self._show)
@@ -36,6 +39,10 @@ class Panel:
             slicer.mrmlScene.StartCloseEvent, self._on_scene_close
         )
         self._update_buttons()
+
+    @property
+    def _side(self) -> str | None:
+        return SIDES[self.ui.sideSelector.currentIndex]
 
     def close(self) -> None:
         slicer.mrmlScene.RemoveObserver(self._observer)
@@ -53,8 +60,9 @@ class Panel:
     def _update_buttons(self, *_: Any) -> None:
         ui, running = self.ui, self.logic.running
         ready = self._calibration is not None and ui.inputSelector.currentNode() is not None
+        ready = ready and (self._side is not None or not self._needs_side)
         ui.applyButton.enabled = ready and not running
-        for control in (ui.inputSelector, ui.calibrationPath, ui.openButton):
+        for control in (ui.inputSelector, ui.sideSelector, ui.calibrationPath, ui.openButton):
             control.enabled = not running
         ui.cancelButton.visible = ui.progressBar.visible = running
         ui.errorLabel.visible = bool(ui.errorLabel.text)
@@ -76,6 +84,11 @@ class Panel:
         self.logic.reset()
         self.ui.intervalLabel.text = self.ui.meaningLabel.text = ""
 
+    def _on_input(self, *_: Any) -> None:
+        """One patient's side must not carry over to the next."""
+        self.ui.sideSelector.currentIndex = 0
+        self._update_buttons()
+
     def _on_calibration(self, path: str) -> None:
         with self._errors_shown():
             self._calibration = None
@@ -84,6 +97,7 @@ class Panel:
                 calibration = load_calibration(Path(path))
                 self._offer(calibration.metrics, calibration.alpha)
                 self._calibration = Path(path)
+                self._needs_side = bool(calibration.protocol and calibration.protocol.plans_dose)
 
     def _on_apply(self) -> None:
         with self._errors_shown():
@@ -93,6 +107,7 @@ class Panel:
                 self.logic.start(
                     self.ui.inputSelector.currentNode(),
                     self._calibration,
+                    self._side,
                     self._on_finished,
                     self._on_progress,
                 )

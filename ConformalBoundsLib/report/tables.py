@@ -1,11 +1,13 @@
 """An answer as a table of text, for the terminal and for Slicer."""
 
+from ConformalBoundsLib.metrics.names import parse_metric
 from ConformalBoundsLib.report.wording import ENDS, interval_text, nearest_sample, value_text
 from ConformalBoundsLib.workflow.answers import Answer, MetricAnswer
 
 
 def _row(name: str, metric: MetricAnswer) -> dict[str, str]:
     row = {"Metric": name, "Interval": interval_text(name, metric)}
+    row["Plan"] = metric.plan.description if metric.plan else ""
     row["Truth"] = "" if metric.truth is None else value_text(name, metric, metric.truth)
     row["Limit"] = "" if metric.limit is None else f"< {metric.limit:g}"
     row["Verdict"] = metric.verdict or ""
@@ -26,6 +28,13 @@ def interval_columns(answer: Answer) -> dict[str, list[str]]:
     rows = [_row(name, metric) for name, metric in answer.metrics.items()]
     columns = {heading: [row[heading] for row in rows] for heading in rows[0]}
     return {heading: cells for heading, cells in columns.items() if any(cells)}
+
+
+def measured_columns(values: dict[str, float], plan: str | None) -> dict[str, list[str]]:
+    columns = {"Metric": list(values), "Value": [f"{value:.2f}" for value in values.values()]}
+    if plan:
+        columns["Plan"] = [plan if parse_metric(name).needs_dose else "" for name in values]
+    return columns
 
 
 def aligned(columns: dict[str, list[str]]) -> str:

@@ -6,6 +6,8 @@ from decimal import ROUND_CEILING, ROUND_FLOOR, ROUND_HALF_EVEN, Decimal
 
 from ConformalBoundsLib.metrics.names import unit_of
 from ConformalBoundsLib.workflow.answers import Answer, MetricAnswer
+from ConformalBoundsLib.workflow.stages import EXTERNAL
+from ConformalBoundsLib.workflow.verdicts import EXCEEDED, MET
 
 ENDS = ("lower", "upper")
 
@@ -50,7 +52,8 @@ def interval_text(name: str, metric: MetricAnswer) -> str:
 
 def headline(name: str, metric: MetricAnswer) -> str:
     truth = "" if metric.truth is None else f" (truth {value_text(name, metric, metric.truth)})"
-    return f"{name}: {interval_text(name, metric)}{truth}"
+    plan = f"; {metric.plan.description}" if metric.plan else ""
+    return f"{name}: {interval_text(name, metric)}{truth}{plan}"
 
 
 def nearest_sample(metric: MetricAnswer, end: str) -> int | None:
@@ -63,10 +66,32 @@ def nearest_text(name: str, metric: MetricAnswer, end: str, number: int) -> str:
     return f"nearest {end} bound: {value}; bound {end_text(name, metric, end)}"
 
 
+def verdict_text(metric: MetricAnswer) -> str:
+    is_planned = metric.plan is not None and metric.plan.source != EXTERNAL
+    subject = (
+        "the reference plan on a full CT"
+        if is_planned
+        else "a plan on a full CT"
+        if metric.plan
+        else "a full CT"
+    )
+    caution = "; your treatment plan is not checked" if is_planned else ""
+    return {
+        MET: f"{subject} would meet this limit{caution}",
+        EXCEEDED: f"{subject} would exceed this limit",
+    }.get(metric.verdict or "", "this scan cannot show that the limit is met: get a full CT")
+
+
 def statements(answer: Answer) -> list[str]:
     """What the intervals mean, and all that limits that."""
     statuses = {metric.interval.status for metric in answer.metrics.values()}
     lines = [f"NO GUARANTEE. {caveat}" for caveat in answer.caveats]
+    lines += [
+        f"{name} < {metric.limit:g}, {metric.verdict}: {verdict_text(metric)}."
+        for name, metric in answer.metrics.items()
+        if metric.limit is not None
+    ]
+    lines += [f"{doubt} No limit can count as met." for doubt in answer.doubts]
     if not answer.caveats and statuses != {"unbounded"}:
         lines.append(
             f"For at least {(1 - answer.alpha) * 100:g}% of patients like the cohort's "

@@ -6,10 +6,10 @@ from dataclasses import replace
 import numpy as np
 
 from ConformalBoundsLib.anatomy.body import find_body
-from ConformalBoundsLib.anatomy.filters import centre_mm
 from ConformalBoundsLib.ct import support
 from ConformalBoundsLib.ct.geometry import Detector, Geometry, Scan, View, relative_attenuation
 from ConformalBoundsLib.ct.simulation import simulate, view_angles_deg
+from ConformalBoundsLib.filters import centre_mm
 from ConformalBoundsLib.formats.images import HIGHEST_HU, LOWEST_HU, Image
 from ConformalBoundsLib.volume import AIR_HU, Grid, Triple, Volume
 from ConformalBoundsLib.workflow import stages

@@ -4,14 +4,17 @@ import math
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 
+from ConformalBoundsLib.anatomy.names import same_name
 from ConformalBoundsLib.conformal.intervals import Interval, interval, patients_needed
 from ConformalBoundsLib.conformal.retrieval import Retrieval, retrieve
+from ConformalBoundsLib.dose.settings import DoseSettings
 from ConformalBoundsLib.errors import MismatchError
 from ConformalBoundsLib.formats.files import Json
-from ConformalBoundsLib.metrics.names import same_name
+from ConformalBoundsLib.metrics.names import parse_metric
 from ConformalBoundsLib.workflow.calibration import Calibration
 from ConformalBoundsLib.workflow.protocol import Process, differences
-from ConformalBoundsLib.workflow.verdicts import CANNOT_TELL, parse_limits, verdict
+from ConformalBoundsLib.workflow.stages import EXTERNAL
+from ConformalBoundsLib.workflow.verdicts import CANNOT_TELL, MET, parse_limits, verdict
 
 
 @dataclass(frozen=True)
@@ -20,6 +23,7 @@ class Case:
 
     `values` is by metric, then sample number. `scan` is simulated, measured or unknown. `truth` is
     known when the scan was simulated from a full CT. A table has neither `scan` nor `process`.
+    With any `doubts` about the dose, no limit counts as met.
     """
 
     values: dict[str, dict[int, float]]
@@ -28,6 +32,8 @@ class Case:
     process: Process | None = None
     truth: dict[str, float] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
+    doubts: list[str] = field(default_factory=list)
+    functions_digest: str | None = None
 
 
 @dataclass(frozen=True)
@@ -38,6 +44,7 @@ class MetricAnswer:
     truth: float | None
     limit: float | None
     verdict: str | None
+    plan: DoseSettings | None  # of a dose metric
 
 
 @dataclass(frozen=True)
@@ -51,6 +58,7 @@ class Answer:
     patients_needed: int
     caveats: list[str]
     notes: list[str]
+    doubts: list[str]
     metrics: dict[str, MetricAnswer]
 
     def as_json(self) -> Json:
@@ -62,6 +70,7 @@ class Answer:
             "why_no_guarantee": self.caveats,
             "patients": self.patients,
             "notes": self.notes,
+            "doubts": self.doubts,
             "metrics": {name: self._metric_json(metric) for name, metric in self.metrics.items()},
         }
 
@@ -71,6 +80,12 @@ class Answer:
         content["samples"] = {str(number): value for number, value in metric.values.items()}
         if metric.interval.status == "unbounded":
             content["patients_needed"] = self.patients_needed
+        if metric.plan:
+            content["plan"] = metric.plan.description
+        if metric.plan and metric.plan.source != EXTERNAL:
+            content |= {
+                key: getattr(metric.plan, key) for key in ("side", "prescription_gy", "fractions")
+            }
         if metric.truth is not None:
             content["truth"] = metric.truth
         if metric.limit is not None:
@@ -101,8 +116,14 @@ def answer(
         values, limit = case.values[column], limit_values.get(name)
         ends = interval(calibration.cohort(name), list(values.values()), alpha, method)
         word = None if limit is None else CANNOT_TELL if caveats else verdict(ends, limit)
+        word = CANNOT_TELL if word == MET and case.doubts else word
+        plan = (
+            calibration.protocol.dose
+            if calibration.protocol and parse_metric(name).needs_dose
+            else None
+        )
         metrics[name] = MetricAnswer(
-            ends, retrieve(values, ends), values, case.truth.get(column), limit, word
+            ends, retrieve(values, ends), values, case.truth.get(column), limit, word, plan
         )
     notes = [
         *case.notes,
@@ -125,6 +146,7 @@ def answer(
         patients_needed=patients_needed(alpha, method, calibration.counts.removed_later),
         caveats=caveats,
         notes=notes,
+        doubts=case.doubts,
         metrics=metrics,
     )
 
@@ -142,6 +164,7 @@ def _matched_columns(calibration: Calibration, case: Case) -> dict[str, str]:
             f"The case was not processed as the cohort was: {'; '.join(changed)}. "
             "Bound it again from its scan, or use the calibration that it was made with."
         )
+    calibration.check_functions(case.functions_digest)
     columns = {
         name: found for name in calibration.metrics if (found := same_name(name, case.values))
     }

@@ -1,54 +1,127 @@
-"""From an image to its metrics. The full CT and every sample go through this one function."""
+"""From an image to its metrics. The full CT and every sample go through the same functions."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 
-from ConformalBoundsLib.anatomy.structures import Segmentation
+import numpy as np
+
 from ConformalBoundsLib.errors import AnatomyError
-from ConformalBoundsLib.formats.segmentations import write_segmentation
-from ConformalBoundsLib.metrics.measuring import Findings, measure
-from ConformalBoundsLib.metrics.names import parse_metric
-from ConformalBoundsLib.volume import Volume
-from ConformalBoundsLib.workflow import stages
+from ConformalBoundsLib.formats.doses import write_dose
+from ConformalBoundsLib.formats.segmentations import read_segmentation, write_segmentation
+from ConformalBoundsLib.formats.volume_files import placement_of
+from ConformalBoundsLib.metrics.distances import hausdorff_mm, majority_vote
+from ConformalBoundsLib.metrics.functions import Functions
+from ConformalBoundsLib.metrics.measuring import measure
+from ConformalBoundsLib.metrics.names import Metric, parse_metric
+from ConformalBoundsLib.volume import Grid, Volume
+from ConformalBoundsLib.workflow.findings import Examination, Given
 from ConformalBoundsLib.workflow.protocol import Protocol
-from ConformalBoundsLib.workflow.samples import Record, SampleFolder
+from ConformalBoundsLib.workflow.samples import TRUTH, Record, SampleFolder
+
+FINEST_STORED_MM = 2.5
 
 
-@dataclass(frozen=True, eq=False)
-class Assessment:
-    segmentation: Segmentation
-    record: Record
+def assess(
+    examination: Examination, metrics: Iterable[str], functions: Functions | None = None
+) -> Record:
+    values = {}
+    for name, metric in {name: parse_metric(name) for name in metrics}.items():
+        take = functions.measure if functions and metric.is_function else measure
+        values[name] = take(metric, examination)
+    doubts = examination.planned.doubts if examination.planned else []
+    return Record(values, examination.notes, doubts)
 
 
-def assess(image: Volume, protocol: Protocol, metrics: Sequence[str]) -> Assessment:
-    parsed = {name: parse_metric(name) for name in metrics}
-    segmentation = stages.segmenter(protocol.anatomy.segmenter)(image)
-    structures = {
-        name: Volume(share, segmentation.grid) for name, share in segmentation.fractions.items()
-    }
-    findings = Findings(structures, image)
-    values = {name: measure(metric, findings) for name, metric in parsed.items()}
-    return Assessment(segmentation, Record(values, list(segmentation.notes)))
+@dataclass(frozen=True)
+class Assessor:
+    """Measures a protocol's metrics into a patient's folder, and keeps what is there already."""
+
+    protocol: Protocol
+    functions: Functions | None = None
+
+    @property
+    def _own_metrics(self) -> list[str]:
+        return [name for name in self.protocol.metrics if not parse_metric(name).needs_ensemble]
+
+    @property
+    def ensemble_metrics(self) -> list[Metric]:
+        return [m for m in map(parse_metric, self.protocol.metrics) if m.needs_ensemble]
+
+    @property
+    def _recipe(self) -> list[str]:
+        """What a record depends on beyond the study's fingerprint."""
+        return [*self.protocol.metrics, *([self.functions.digest] if self.functions else [])]
+
+    def stored(self, folder: SampleFolder, number: int, source: str = "") -> Record | None:
+        """What an earlier run found from the same source, if it answers all that is asked now."""
+        record = folder.record(number)
+        if record is None or record.source != source:
+            return None
+        asked, answered = set(self._recipe), set(record.recipe)
+        # A refusal may have come from a metric that is no longer asked for.
+        return record if (asked == answered if record.refusal else asked <= answered) else None
+
+    def assess_into(
+        self, folder: SampleFolder, number: int, given: Given, source: str = ""
+    ) -> Record:
+        """Store an image's contours, dose and metrics, or the rule's reason for refusing it."""
+        examination = Examination(given, self.protocol)
+        try:
+            record = assess(examination, self._own_metrics, self.functions)
+            contours = examination.contours(metric.structure for metric in self.ensemble_metrics)
+        except AnatomyError as error:
+            record = Record(refusal=str(error))
+        else:
+            if contours:
+                write_segmentation(
+                    folder.segmentation(number),
+                    contours,
+                    placement_of(_storage_grid(given, contours)),
+                )
+            if dose := examination.planned.dose_gy if examination.planned else given.dose_gy:
+                write_dose(folder.dose(number), dose)
+        record = replace(record, recipe=self._recipe, source=source)
+        folder.save_record(number, record)
+        return record
+
+    def with_distances(self, folder: SampleFolder, records: dict[int, Record]) -> dict[int, Record]:
+        """Add the metrics that compare each contour, the truth's too, with the samples' vote."""
+        metrics = self.ensemble_metrics
+        if not metrics or any(record.refusal for record in records.values()):
+            return records
+        names = {metric.structure for metric in metrics}
+        contours = {
+            number: read_segmentation(folder.segmentation(number), names) for number in records
+        }
+        votes = {
+            name: majority_vote([own[name] for n, own in contours.items() if n != TRUTH])
+            for name in sorted(names)
+        }
+        write_segmentation(
+            folder.majority_vote, votes, placement_of(_covering(list(votes.values())))
+        )
+        completed = {}
+        for number, record in records.items():
+            distances = {
+                str(m): hausdorff_mm(
+                    contours[number][m.structure],
+                    votes[m.structure],
+                    95 if m.quantity == "HD95" else 100,
+                )
+                for m in metrics
+            }
+            completed[number] = replace(record, values=record.values | distances)
+            folder.save_record(number, completed[number])
+        return completed
 
 
-def stored_record(folder: SampleFolder, number: int, protocol: Protocol) -> Record | None:
-    """What an earlier run found, if it measured all that is asked for now."""
-    record = folder.record(number)
-    return (
-        record
-        if record and (record.refusal or set(protocol.metrics) <= set(record.values))
-        else None
-    )
+def _storage_grid(given: Given, contours: dict[str, Volume]) -> Grid:
+    if given.image is None:
+        return _covering(list(contours.values()))
+    return given.image.grid.coarsened(FINEST_STORED_MM)
 
 
-def assess_into(folder: SampleFolder, number: int, image: Volume, protocol: Protocol) -> Record:
-    """Store an image's contours and metrics, or the rule's reason for refusing it."""
-    try:
-        assessment = assess(image, protocol, protocol.metrics)
-    except AnatomyError as error:
-        record = Record(refusal=str(error))
-    else:
-        write_segmentation(folder.segmentation(number), assessment.segmentation)
-        record = assessment.record
-    folder.save_record(number, record)
-    return record
+def _covering(volumes: Sequence[Volume]) -> Grid:
+    low = np.min([volume.grid.low_mm for volume in volumes], axis=0)
+    high = np.max([volume.grid.high_mm for volume in volumes], axis=0)
+    return Grid.covering(low, high, [2.0] * 3)

@@ -27,6 +27,8 @@ class Request:
     method: str | None = None
     limits: Sequence[str] = ()
     seed: int = 0
+    side: str | None = None
+    functions: Path | None = None
 
 
 def bound(
@@ -37,6 +39,7 @@ def bound(
     limits_for(calibration, request.limits)
     if not path.exists():
         raise UserError(f"There is no file or folder at {path}.")
+    calibration.check_side(request.side, required=False)
     if is_table(path):
         case = _table_case(path)
         with _destination(request.out, case.digests[0]) as folder:
@@ -97,36 +100,54 @@ def _bound_images(
     calibration: Calibration, path: Path, request: Request, progress: Progress
 ) -> Answer:
     protocol = calibration.protocol_for_images()
+    calibration.check_side(request.side, required=True)
     # Imported here so that tables and stored results are answered without numba.
+    from ConformalBoundsLib.metrics.functions import functions_for
+    from ConformalBoundsLib.workflow.assessment import Assessor
     from ConformalBoundsLib.workflow.cases import open_case
     from ConformalBoundsLib.workflow.executors import local_executor, run_all
-    from ConformalBoundsLib.workflow.tasks import SampleTask
 
     progress("Input", 0, 1)
-    source = open_case(path, protocol, request.seed)
-    calibration.check_patient([source.digest])
-    with _destination(request.out, source.digest) as scratch:
-        folder, numbers = SampleFolder(scratch), range(1, protocol.ensemble.samples + 1)
-        source.lay_out(folder)
+    assessor = Assessor(protocol, functions_for(protocol.metrics, request.functions))
+    calibration.check_functions(assessor.functions.digest if assessor.functions else None)
+    source = open_case(path, assessor, request.seed)
+    calibration.check_patient(source.digests)
+    calibration.check_sample_count(source.samples)
+    with _destination(request.out, source.digests[0]) as scratch:
+        folder = SampleFolder(scratch)
+        tasks = source.prepare(folder)
         progress("Input", 1, 1)
-        with local_executor(len(numbers)) as executor:
-            tasks = [
-                SampleTask(folder, number, protocol, request.seed, source.ct) for number in numbers
-            ]
-            records = dict(zip(numbers, run_all(executor, tasks, "Samples", progress), strict=True))
-        for number, record in records.items():
-            if record.refusal:
-                raise AnatomyError(f"Sample {number}: {record.refusal}")
-        rows = Rows(samples={number: record.values for number, record in records.items()})
-        truth = folder.record(TRUTH)
-        notes = (truth or max(records.values(), key=lambda record: len(record.notes))).notes
-        digests = [source.digest, rows.digest()]
-        case = Case(
-            _by_metric(rows),
-            digests,
-            source.scan,
-            calibration.process,
-            (truth or Record()).values,
-            notes,
+        with local_executor(protocol, len(tasks)) as executor:
+            records = dict(
+                zip(
+                    tasks, run_all(executor, list(tasks.values()), "Samples", progress), strict=True
+                )
+            )
+        if truth := folder.record(TRUTH):
+            records[TRUTH] = truth
+        case = _image_case(
+            assessor.with_distances(folder, records), source.digests, source.scan, calibration
         )
         return _answered(scratch, calibration, case, request)
+
+
+def _image_case(
+    records: dict[int, Record], digests: list[str], scan: str, calibration: Calibration
+) -> Case:
+    for number, record in records.items():
+        if record.refusal:
+            raise AnatomyError(
+                f"{'The full CT' if number == TRUTH else f'Sample {number}'}: {record.refusal}"
+            )
+    rows = Rows(samples={n: record.values for n, record in records.items() if n != TRUTH})
+    most_telling = records.get(TRUTH) or max(records.values(), key=lambda record: len(record.notes))
+    return Case(
+        values=_by_metric(rows),
+        digests=[*digests, rows.digest()],
+        scan=scan,
+        process=calibration.process,
+        truth=records.get(TRUTH, Record()).values,
+        notes=most_telling.notes,
+        doubts=sorted({doubt for record in records.values() for doubt in record.doubts}),
+        functions_digest=calibration.functions_digest,
+    )

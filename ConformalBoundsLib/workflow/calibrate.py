@@ -56,9 +56,7 @@ def _from_study(study: Study, alpha: float, method: str) -> tuple[Calibration, d
     listed = read_table(study.folder / studies.TABLE, need_truth=False)
     metrics, included = list(study.protocol.metrics), study.in_state(studies.INCLUDED)
     patients = {
-        member.name: _patient(
-            rows, metrics, [d for d in (member.digest, member.measured_scan_digest) if d]
-        )
+        member.name: _patient(rows, metrics, [member.digest, *member.other_digests])
         for member in included
         if (member.name in listed or as_text(member.name) in listed)
         and (rows := _recorded_rows(study, member))
@@ -68,19 +66,25 @@ def _from_study(study: Study, alpha: float, method: str) -> tuple[Calibration, d
         excluded_by_rule=len(study.in_state(studies.EXCLUDED_BY_RULE)),
         removed_later=len(study.in_state(studies.REMOVED_LATER)) + len(included) - len(patients),
     )
-    kinds = {"measured" if member.measured_scan_digest else "simulated" for member in included}
+    kinds = {member.scan for member in included}
     scans = kinds.pop() if len(kinds) == 1 else "mixed"
     return Calibration(
-        alpha, method, metrics, [], counts, None, study.protocol, study.process, scans
+        alpha,
+        method,
+        metrics,
+        [],
+        counts,
+        None,
+        study.protocol,
+        study.process,
+        scans,
+        study.functions_digest,
     ), patients
 
 
 def _recorded_rows(study: Study, member: Member) -> Rows | None:
     folder, metrics = study.samples(member.digest), study.protocol.metrics
-    found = {
-        n: (folder.record(n) or Record()).values
-        for n in range(TRUTH, study.protocol.ensemble.samples + 1)
-    }
+    found = {n: (folder.record(n) or Record()).values for n in range(TRUTH, member.samples + 1)}
     if not all(set(metrics) <= set(values) for values in found.values()):
         return None
     chosen = {n: {m: values[m] for m in metrics} for n, values in found.items()}

@@ -47,7 +47,8 @@ class Calibration:
     held_out: list[str] | None = None
     protocol: Protocol | None = None
     process: Process | None = None
-    scans: str | None = None  # simulated, measured or mixed
+    scans: str | None = None  # simulated, measured, mixed, or unknown for ready reconstructions
+    functions_digest: str | None = None
 
     @property
     def size(self) -> int:
@@ -74,6 +75,29 @@ class Calibration:
                 f"{'; '.join(changed)}. Commission again to bound new images."
             )
         return self.protocol
+
+    def check_side(self, side: str | None, required: bool) -> None:
+        """A planned dose is for one side, and the patient's is never assumed."""
+        if self.protocol is None or not self.protocol.plans_dose:
+            return
+        planned = self.protocol.dose.side
+        if side is None and required:
+            raise UserError(
+                f"This calibration plans treatment of the {planned} side. State the side on which "
+                "this patient is treated: --side right or --side left."
+            )
+        if side not in (None, planned):
+            raise MismatchError(
+                f"The patient is treated on the {side} side, but this calibration plans the "
+                f"{planned}. Use a calibration that was commissioned for the {side} side."
+            )
+
+    def check_functions(self, digest: str | None) -> None:
+        if digest and self.functions_digest and digest != self.functions_digest:
+            raise MismatchError(
+                "The file of Python metrics is not the one that the cohort was measured with. "
+                "Use that file, or commission again with this one."
+            )
 
     def check_patient(self, digests: Collection[str]) -> None:
         """Refuse a patient whose interval would rest on their own truth."""

@@ -1,23 +1,29 @@
 """The image inputs of `bound`: a scan, a CT to simulate one from, or ready reconstructions.
 
-Each is checked against the protocol before any work is done, and then lays out in a result's
-folder what the sample tasks start from.
+Each is checked against the protocol before any work is done.
 """
 
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
+from ConformalBoundsLib.ct.geometry import Scan
 from ConformalBoundsLib.errors import AnatomyError, MismatchError
+from ConformalBoundsLib.field_of_view import FieldOfView
+from ConformalBoundsLib.formats.exports import holds_reconstructions
 from ConformalBoundsLib.formats.files import JsonFormat, damage_reported
-from ConformalBoundsLib.formats.images import read_full_ct, read_image, write_image
+from ConformalBoundsLib.formats.images import read_full_ct
 from ConformalBoundsLib.formats.scans import is_scan, read_scan, write_scan
-from ConformalBoundsLib.formats.volume_files import volume_files
+from ConformalBoundsLib.formats.typed import from_mapping
 from ConformalBoundsLib.workflow.acquisition import scan_digest, simulate_scan
-from ConformalBoundsLib.workflow.assessment import assess_into
+from ConformalBoundsLib.workflow.assessment import Assessor
+from ConformalBoundsLib.workflow.findings import Given, read_given
 from ConformalBoundsLib.workflow.matching import check_scan
-from ConformalBoundsLib.workflow.protocol import Protocol, differences
-from ConformalBoundsLib.workflow.samples import TRUTH, SampleFolder
+from ConformalBoundsLib.workflow.protocol import differences
+from ConformalBoundsLib.workflow.ready import ready_exports
+from ConformalBoundsLib.workflow.samples import TRUTH, Record, SampleFolder
+from ConformalBoundsLib.workflow.stages import EXTERNAL
+from ConformalBoundsLib.workflow.tasks import ReadyTask, SampleTask
 
 ENSEMBLE = "ensemble.json"
 ENSEMBLE_FORMAT = JsonFormat("ensemble", 1)
@@ -29,66 +35,86 @@ RECONSTRUCTION_KEYS = (
     "revision.simulation",
     "revision.reconstruction",
 )
+Tasks = dict[int, Callable[[], Record]]
 
 
 @dataclass(frozen=True)
 class ImageCase:
-    digest: str
+    """`prepare` fills a result's folder with what the tasks start from, and returns them."""
+
+    digests: list[str]
     scan: str  # simulated, measured or unknown
-    lay_out: Callable[[SampleFolder], None]
-    ct: Path | None = None
+    samples: int
+    prepare: Callable[[SampleFolder], Tasks]
 
 
-def open_case(path: Path, protocol: Protocol, seed: int) -> ImageCase:
+def open_case(path: Path, assessor: Assessor, seed: int) -> ImageCase:
+    protocol = assessor.protocol
+    is_external = protocol.reconstruction.method == EXTERNAL
+    is_ready = (
+        (path / ENSEMBLE).is_file()
+        or holds_reconstructions(path)
+        or (is_external and path.is_dir())
+    )
+    if is_ready and not is_scan(path):
+        return _reconstructions(path, assessor)
+    if is_external:
+        raise MismatchError(
+            "The cohort brought its own reconstructions, so the case must too: "
+            "a folder with a file "
+            "or a folder for each, named sample-01, sample-02 and so on."
+        )
+    numbers = range(1, protocol.ensemble.samples + 1)
+
+    def tasks(folder: SampleFolder, scan: Scan, ct: Path | None = None) -> Tasks:
+        write_scan(folder.scan, scan)
+        return {number: SampleTask(folder, number, assessor, seed, ct) for number in numbers}
+
     if is_scan(path):
-        return _scan(path, protocol)
-    if (path / ENSEMBLE).is_file() or (path.is_dir() and len(volume_files(path)) > 1):
-        return _reconstructions(path, protocol)
-    return _rehearsal(path, protocol, seed)
+        scan = read_scan(path)
+        check_scan(scan, protocol)
+        kind = "simulated" if scan.simulated else "measured"
+        return ImageCase(
+            [scan_digest(scan)], kind, len(numbers), lambda folder: tasks(folder, scan)
+        )
 
-
-def _scan(path: Path, protocol: Protocol) -> ImageCase:
-    scan = read_scan(path)
-    check_scan(scan, protocol)
-    kind = "simulated" if scan.simulated else "measured"
-    return ImageCase(scan_digest(scan), kind, lambda folder: write_scan(folder.scan, scan))
-
-
-def _rehearsal(path: Path, protocol: Protocol, seed: int) -> ImageCase:
     ct = read_full_ct(path)
 
-    def lay_out(folder: SampleFolder) -> None:
-        if refusal := assess_into(folder, TRUTH, ct.volume, protocol).refusal:
+    def rehearse(folder: SampleFolder) -> Tasks:
+        if refusal := assessor.assess_into(folder, TRUTH, Given(ct.volume)).refusal:
             raise AnatomyError(refusal)
-        write_scan(folder.scan, simulate_scan(ct, protocol, seed))
+        return tasks(folder, simulate_scan(ct, protocol, seed), path)
 
-    return ImageCase(ct.volume.digest(), "simulated", lay_out, path)
+    return ImageCase([ct.volume.digest()], "simulated", len(numbers), rehearse)
 
 
-def _reconstructions(path: Path, protocol: Protocol) -> ImageCase:
-    files = volume_files(path)
-    if len(files) != protocol.ensemble.samples:
-        raise MismatchError(
-            f"{path} holds {len(files)} samples, but each of the cohort's patients has "
-            f"{protocol.ensemble.samples}. Give as many samples as the cohort had."
-        )
+def _reconstructions(path: Path, assessor: Assessor) -> ImageCase:
+    exports = ready_exports(path, assessor.protocol)
+    digests = [read_given(exports[number]).digest() for number in (TRUTH, 1) if number in exports]
+    kind, seen = "unknown", None
+    if (path / ENSEMBLE).is_file() and assessor.protocol.reconstruction.method != EXTERNAL:
+        origin = ENSEMBLE_FORMAT.read(path / ENSEMBLE)
+        with damage_reported(path / ENSEMBLE):
+            expected = {
+                k: v
+                for k, v in assessor.protocol.process().items()
+                if k.startswith(RECONSTRUCTION_KEYS)
+            }
+            if (
+                changed := "; ".join(differences(expected, origin["process"]))
+                or origin["departure"]
+            ):
+                raise MismatchError(
+                    "These samples were not made as the cohort's were: "
+                    f"{changed.rstrip('.')}. Bound the scan itself."
+                )
+            digests, kind = [origin["digest"]], "simulated" if origin["simulated"] else "measured"
+            seen = from_mapping(FieldOfView(), origin["field_of_view"], ENSEMBLE)
 
-    def lay_out(folder: SampleFolder) -> None:
-        for number, file in enumerate(files, start=1):
-            write_image(folder.image(number), read_image(file).volume, sample=number)
-
-    if not (path / ENSEMBLE).is_file():
-        return ImageCase(read_image(files[0]).volume.digest(), "unknown", lay_out)
-    origin = ENSEMBLE_FORMAT.read(path / ENSEMBLE)
-    with damage_reported(path / ENSEMBLE):
-        expected = {
-            k: v for k, v in protocol.process().items() if k.startswith(RECONSTRUCTION_KEYS)
+    def tasks(folder: SampleFolder) -> Tasks:
+        return {
+            number: ReadyTask(folder, number, assessor, export, seen)
+            for number, export in exports.items()
         }
-        if changed := "; ".join(differences(expected, origin["process"])) or origin["departure"]:
-            raise MismatchError(
-                f"These samples were not made as the cohort's were: {changed.rstrip('.')}. "
-                "Bound the scan itself."
-            )
-        return ImageCase(
-            origin["digest"], "simulated" if origin["simulated"] else "measured", lay_out
-        )
+
+    return ImageCase(digests, kind, len(exports.keys() - {TRUTH}), tasks)

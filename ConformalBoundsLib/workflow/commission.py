@@ -1,6 +1,10 @@
 """Commissioning: every patient's truth and samples, into a study that resumes where it stopped."""
 
-from dataclasses import replace
+import shutil
+from collections.abc import Callable, Sequence
+from concurrent.futures import Executor
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -8,25 +12,32 @@ from filelock import FileLock, Timeout
 from ConformalBoundsLib.errors import MismatchError, UserError
 from ConformalBoundsLib.formats.files import private_folder, visible_entries
 from ConformalBoundsLib.formats.tables import Rows, write_table
+from ConformalBoundsLib.metrics.functions import functions_for
 from ConformalBoundsLib.progress import Progress, silent
 from ConformalBoundsLib.workflow import study as studies
-from ConformalBoundsLib.workflow.enrolment import EnrolTask, find_patients
+from ConformalBoundsLib.workflow.assessment import Assessor
+from ConformalBoundsLib.workflow.enrolment import EnrolTask, find_patients, registered
 from ConformalBoundsLib.workflow.executors import local_executor, run_all
-from ConformalBoundsLib.workflow.protocol import Protocol, differences, fingerprint
-from ConformalBoundsLib.workflow.protocol_files import load_protocol
+from ConformalBoundsLib.workflow.protocol import Protocol, differences, fingerprint, revised
+from ConformalBoundsLib.workflow.ready import protocol_for_cohort, ready_exports
 from ConformalBoundsLib.workflow.samples import TRUTH, Record
+from ConformalBoundsLib.workflow.stages import EXTERNAL
 from ConformalBoundsLib.workflow.study import Member, Study
-from ConformalBoundsLib.workflow.tasks import SampleTask
+from ConformalBoundsLib.workflow.tasks import ReadyTask, SampleTask
 
 
-def commission(
-    cohort: Path,
-    out: Path,
-    protocol: Protocol | None = None,
-    seed: int | None = None,
-    progress: Progress = silent,
-) -> Study:
-    """Run or resume a study. The protocol and seed default to those it was started with."""
+@dataclass(frozen=True)
+class Options:
+    """The protocol and seed default to those that the study was started with."""
+
+    protocol: Protocol | None = None
+    seed: int | None = None
+    side: str | None = None
+    added_metrics: Sequence[str] = ()
+    functions: Path | None = None
+
+
+def commission(cohort: Path, out: Path, options: Options, progress: Progress = silent) -> Study:
     patients = find_patients(cohort, out)
     if out.is_dir() and visible_entries(out) and not studies.is_study(out):
         raise UserError(
@@ -35,116 +46,114 @@ def commission(
     private_folder(out)
     try:
         with FileLock(out / ".lock", blocking=False):
-            return _run(_opened(out, protocol, seed), patients, progress)
+            study = _opened(out, patients, options)
+            functions = functions_for(study.protocol.metrics, options.functions)
+            study = replace(study, functions_digest=functions.digest if functions else None)
+            return _run(study, Assessor(study.protocol, functions), patients, progress)
     except Timeout as error:
         raise UserError(f"Another run is commissioning {out}. Wait for it, or stop it.") from error
 
 
-def _opened(out: Path, protocol: Protocol | None, seed: int | None) -> Study:
-    if not studies.is_study(out):
-        protocol = protocol or load_protocol(None)
-        return Study(out, protocol, protocol.process(), seed or 0)
-    study = studies.load_study(out)
-    protocol = protocol or study.protocol
-    changed = differences(study.process, protocol.process())
-    if seed not in (None, study.seed):
-        changed.append(f"the seed is {seed}, not {study.seed}")
-    if changed:
+def _opened(out: Path, patients: dict[str, Path], options: Options) -> Study:
+    study = studies.load_study(out) if studies.is_study(out) else None
+    protocol = options.protocol or (study.protocol if study else Protocol())
+    if options.side:
+        protocol = revised(protocol, {"dose": {"side": options.side}})
+    protocol = protocol_for_cohort(protocol, patients)
+    protocol = revised(protocol, {"metrics": [*protocol.metrics, *options.added_metrics]})
+    changed = differences(study.process, protocol.process()) if study else []
+    if study and options.seed not in (None, study.seed):
+        changed.append(f"the seed is {options.seed}, not {study.seed}")
+    if study and changed and any(member.digest for member in study.members):
         raise MismatchError(
             f"{out} was started otherwise: {'; '.join(changed)}. Commission into a new folder."
         )
-    return replace(study, protocol=protocol, complete=False)
-
-
-def _run(study: Study, patients: dict[str, Path], progress: Progress) -> Study:
+    if changed:
+        # Nobody was enrolled, so there is nothing to keep but scans and truths of the old settings.
+        shutil.rmtree(out / studies.PATIENTS, ignore_errors=True)
+        study = None
+    study = (
+        replace(study, complete=False)
+        if study
+        else Study(out, protocol, protocol.process(), options.seed or 0)
+    )
+    # New metrics are stored only after enrolment, so one that cannot be measured does not stay.
     studies.save_study(study)
+    return replace(study, protocol=protocol)
+
+
+def _run(study: Study, assessor: Assessor, patients: dict[str, Path], progress: Progress) -> Study:
     study.log(
         f"Started with {len(patients)} patients, fingerprint {fingerprint(study.process)}, "
         f"seed {study.seed}."
     )
-    numbers = range(1, study.protocol.ensemble.samples + 1)
-    with local_executor(len(patients) * len(numbers)) as executor:
-        enrolments = [EnrolTask(study, name, path) for name, path in patients.items()]
+    with local_executor(
+        study.protocol, len(patients) * study.protocol.ensemble.samples
+    ) as executor:
+        enrolments = [EnrolTask(study, assessor, name, path) for name, path in patients.items()]
         study = replace(
-            study, members=_register(study, run_all(executor, enrolments, "Full CTs", progress))
+            study, members=registered(study, run_all(executor, enrolments, "Full CTs", progress))
         )
         studies.save_study(study)
-        tasks = {
-            (member.name, number): SampleTask(
-                study.samples(member.digest),
-                number,
-                study.protocol,
-                study.seed,
-                patients[member.name],
-            )
-            for member in study.in_state(studies.INCLUDED)
-            for number in numbers
-        }
-        records = dict(
-            zip(tasks, run_all(executor, list(tasks.values()), "Samples", progress), strict=True)
-        )
+        records = _measured(study, assessor, patients, executor, progress)
     return _finished(study, records)
 
 
-def _register(study: Study, offered: list[Member]) -> list[Member]:
-    """Today's patients, each once, and those who have gone since their samples were measured."""
-    first_with: dict[str, Member] = {}
-    members = []
-    for member in offered:
-        if member.digest and first_with.setdefault(member.digest, member) is not member:
-            reason = f"Their CT is the same as that of {first_with[member.digest].name}."
-            member = Member(member.name, "", studies.EXCLUDED_ON_FULL_CT, reason)
-        members.append(member)
-    names = {member.name for member in members if member.state == studies.INCLUDED}
-    for old in study.members:
-        gone = old.digest not in first_with and (
-            old.name not in names or old.state == studies.REMOVED_LATER
-        )
-        if gone and old.digest and study.samples(old.digest).has_measured_samples():
-            reason = (
-                "Their CT has left the cohort. They still count, as the worst case, "
-                "until it is put back."
-            )
-            by_rule = old.state == studies.EXCLUDED_BY_RULE
-            members.append(
-                old if by_rule else replace(old, state=studies.REMOVED_LATER, reason=reason)
-            )
-    return members
+def _sample_tasks(
+    study: Study, assessor: Assessor, member: Member, path: Path
+) -> list[Callable[[], Record]]:
+    folder, numbers = study.samples(member.digest), range(1, member.samples + 1)
+    if study.protocol.reconstruction.method == EXTERNAL:
+        exports = ready_exports(path, study.protocol)
+        return [ReadyTask(folder, number, assessor, exports[number]) for number in numbers]
+    return [SampleTask(folder, number, assessor, study.seed, path) for number in numbers]
 
 
-def _finished(study: Study, records: dict[tuple[str, int], Record]) -> Study:
+def _measured(
+    study: Study,
+    assessor: Assessor,
+    patients: dict[str, Path],
+    executor: Executor,
+    progress: Progress,
+) -> dict[str, dict[int, Record]]:
+    """Each included patient's records, by their name and then by sample number."""
+    members = study.in_state(studies.INCLUDED)
+    tasks = [task for m in members for task in _sample_tasks(study, assessor, m, patients[m.name])]
+    outcomes = iter(run_all(executor, tasks, "Samples", progress))
+    ensembles = []
+    for member in members:
+        folder = study.samples(member.digest)
+        records = {TRUTH: folder.record(TRUTH) or Record()}
+        records |= {number: next(outcomes) for number in range(1, member.samples + 1)}
+        ensembles.append(partial(assessor.with_distances, folder, records))
+    completed = run_all(
+        executor, ensembles, "Ensembles", progress if assessor.ensemble_metrics else silent
+    )
+    return {member.name: records for member, records in zip(members, completed, strict=True)}
+
+
+def _finished(study: Study, records: dict[str, dict[int, Record]]) -> Study:
     members, table = [], {}
     for member in study.members:
         if member.state == studies.INCLUDED:
-            own = {
-                n: records[member.name, n] for n in range(1, study.protocol.ensemble.samples + 1)
-            }
-            refusals = [
-                f"Sample {n}: {record.refusal}" for n, record in own.items() if record.refusal
-            ]
+            own = records[member.name]
+            refusals = [f"Sample {n}: {r.refusal}" for n, r in own.items() if r.refusal]
             if refusals:
                 member = replace(member, state=studies.EXCLUDED_BY_RULE, reason=refusals[0])
             else:
-                truth = study.samples(member.digest).record(TRUTH) or Record()
-                table[member.name] = Rows(
-                    truth.values, {n: record.values for n, record in own.items()}
-                )
-        if member.state != studies.INCLUDED:
-            # Without a digest the reason names a file, and so perhaps the patient.
-            who, why = (
-                (member.digest[:16], member.reason)
-                if member.digest
-                else ("unreadable or repeated", "See study.json.")
-            )
-            study.log(f"Patient {who}: {member.state}. {why}")
+                samples = {n: record.values for n, record in own.items() if n != TRUTH}
+                table[member.name] = Rows(own[TRUTH].values, samples)
+        if member.state != studies.INCLUDED and member.digest:
+            study.log(f"Patient {member.digest[:16]}: {member.state}. {member.reason}")
+        elif member.state != studies.INCLUDED:
+            # Its reason names a file, and so perhaps the patient.
+            study.log(f"An unreadable or repeated patient: {member.state}. See study.json.")
         members.append(member)
     write_table(study.folder / studies.TABLE, list(study.protocol.metrics), table)
     study = replace(study, members=members, complete=True)
     studies.save_study(study)
     study.log(f"Finished with {len(table)} patients included.")
     if not table:
-        raise UserError(
-            "No patient could be included. "
-            + " ".join(f"{m.name}: {m.reason}" for m in members[:5])
-        )
+        reasons = " ".join(f"{member.name}: {member.reason}" for member in members[:5])
+        raise UserError(f"No patient could be included. {reasons}")
     return study

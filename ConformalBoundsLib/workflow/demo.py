@@ -6,12 +6,12 @@ from ConformalBoundsLib.anatomy.phantom import thorax
 from ConformalBoundsLib.errors import UserError
 from ConformalBoundsLib.formats.files import private_folder, visible_entries, write_text
 from ConformalBoundsLib.formats.images import write_image
-from ConformalBoundsLib.formats.typed import from_mapping
 from ConformalBoundsLib.progress import Progress, silent
 from ConformalBoundsLib.workflow.bound import Request, bound
 from ConformalBoundsLib.workflow.calibrate import calibrate
 from ConformalBoundsLib.workflow.calibration import save_calibration
-from ConformalBoundsLib.workflow.commission import commission
+from ConformalBoundsLib.workflow.commission import Options, commission
+from ConformalBoundsLib.workflow.protocol import revised
 from ConformalBoundsLib.workflow.protocol_files import preset
 from ConformalBoundsLib.workflow.result import Result, load_result
 
@@ -42,9 +42,9 @@ def run_demo(out: Path, seed: int = 0, progress: Progress = silent) -> Result:
         write_image(path, thorax(seed * len(paths) + index).ct)
     progress("Phantoms", len(paths), len(paths))
 
-    protocol = from_mapping(preset("quick"), SETTINGS, "the demo")
-    commission(out / "cohort", out / "study", protocol, seed, progress)
+    protocol = revised(preset("quick"), SETTINGS)
+    commission(out / "cohort", out / "study", Options(protocol, seed), progress)
     calibration = calibrate(out / "study")
     save_calibration(out / "calibration.json", calibration)
-    bound(calibration, case, Request(out / "result", seed=seed), progress)
+    bound(calibration, case, Request(out / "result", seed=seed, side=protocol.dose.side), progress)
     return load_result(out / "result")

@@ -10,10 +10,21 @@ from ConformalBoundsLib.formats.files import visible_entries
 from ConformalBoundsLib.formats.images import read_full_ct
 from ConformalBoundsLib.formats.scans import GEOMETRY, is_scan, read_scan, write_scan
 from ConformalBoundsLib.formats.volume_files import is_volume_file, stem
-from ConformalBoundsLib.workflow.assessment import assess_into, stored_record
+from ConformalBoundsLib.workflow.assessment import Assessor
+from ConformalBoundsLib.workflow.findings import Given, read_given
 from ConformalBoundsLib.workflow.matching import check_scan
+from ConformalBoundsLib.workflow.ready import ready_exports
 from ConformalBoundsLib.workflow.samples import TRUTH
-from ConformalBoundsLib.workflow.study import EXCLUDED_ON_FULL_CT, Member, Study
+from ConformalBoundsLib.workflow.stages import EXTERNAL
+from ConformalBoundsLib.workflow.study import (
+    EXCLUDED_BY_RULE,
+    EXCLUDED_ON_FULL_CT,
+    INCLUDED,
+    REMOVED_LATER,
+    Member,
+    Study,
+)
+from ConformalBoundsLib.workflow.tasks import ReadyTask
 
 
 def find_patients(cohort: Path, study_folder: Path) -> dict[str, Path]:
@@ -43,10 +54,31 @@ class EnrolTask:
     """Measure a patient's truth, and put their scan in the study."""
 
     study: Study
+    assessor: Assessor
     name: str
     path: Path
 
     def __call__(self) -> Member:
+        if self.study.protocol.reconstruction.method == EXTERNAL:
+            return self._with_ready_samples()
+        return self._with_a_scan()
+
+    def _with_ready_samples(self) -> Member:
+        exports = ready_exports(self.path, self.study.protocol)
+        digest, first_sample = (read_given(exports[number]).digest() for number in (TRUTH, 1))
+        truth = ReadyTask(self.study.samples(digest), TRUTH, self.assessor, exports[TRUTH])()
+        if truth.refusal:
+            return Member(self.name, digest, EXCLUDED_ON_FULL_CT, truth.refusal)
+        return Member(
+            self.name,
+            digest,
+            samples=len(exports) - 1,
+            scan="unknown",
+            other_digests=sorted({first_sample} - {digest}),
+            notes=truth.notes + truth.doubts,
+        )
+
+    def _with_a_scan(self) -> Member:
         from ConformalBoundsLib.workflow.acquisition import scan_digest, simulate_scan
 
         protocol = self.study.protocol
@@ -56,8 +88,8 @@ class EnrolTask:
             return Member(self.name, "", EXCLUDED_ON_FULL_CT, str(error))
         digest = ct.volume.digest()
         folder = self.study.samples(digest)
-        truth = stored_record(folder, TRUTH, protocol) or assess_into(
-            folder, TRUTH, ct.volume, protocol
+        truth = self.assessor.stored(folder, TRUTH) or self.assessor.assess_into(
+            folder, TRUTH, Given(ct.volume)
         )
         if truth.refusal:
             return Member(self.name, digest, EXCLUDED_ON_FULL_CT, truth.refusal)
@@ -73,8 +105,10 @@ class EnrolTask:
         return Member(
             self.name,
             digest,
-            measured_scan_digest=scan_digest(own) if own else None,
-            notes=truth.notes,
+            samples=protocol.ensemble.samples,
+            scan="measured" if own else "simulated",
+            other_digests=[scan_digest(own)] if own else [],
+            notes=truth.notes + truth.doubts,
         )
 
     def _own_scan(self) -> Scan | None:
@@ -94,3 +128,27 @@ class EnrolTask:
         except UserError as error:
             raise UserError(f"Patient {self.name}: {error}") from error
         return replace(scan, source_digest=None)
+
+
+def registered(study: Study, offered: list[Member]) -> list[Member]:
+    """Today's patients, each once, and those who have gone since their samples were measured."""
+    first_with: dict[str, Member] = {}
+    members = []
+    for member in offered:
+        if member.digest and first_with.setdefault(member.digest, member) is not member:
+            reason = f"Their CT is the same as that of {first_with[member.digest].name}."
+            member = Member(member.name, "", EXCLUDED_ON_FULL_CT, reason)
+        members.append(member)
+    names = {member.name for member in members if member.state == INCLUDED}
+    for old in study.members:
+        gone = old.digest not in first_with and (
+            old.name not in names or old.state == REMOVED_LATER
+        )
+        if gone and old.digest and study.samples(old.digest).has_measured_samples():
+            reason = (
+                "Their CT has left the cohort. They still count, as the worst case, "
+                "until it is put back."
+            )
+            by_rule = old.state == EXCLUDED_BY_RULE
+            members.append(old if by_rule else replace(old, state=REMOVED_LATER, reason=reason))
+    return members

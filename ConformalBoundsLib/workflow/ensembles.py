@@ -1,7 +1,7 @@
 """`simulate` and `reconstruct`: the first steps of the pipeline, each into a folder of its own."""
 
 import time
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from ConformalBoundsLib.errors import MismatchError
@@ -68,6 +68,7 @@ def reconstruct_into(
             "digest": digest,
             "simulated": scan.simulated,
             "process": protocol.process(),
+            "field_of_view": asdict(scan.field_of_view),
             "departure": departure,
         }
         ENSEMBLE_FORMAT.write(scratch / ENSEMBLE, origin)

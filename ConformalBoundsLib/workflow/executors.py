@@ -15,6 +15,7 @@ from threadpoolctl import threadpool_limits
 
 from ConformalBoundsLib.errors import UserError
 from ConformalBoundsLib.progress import Progress
+from ConformalBoundsLib.workflow.protocol import Protocol
 
 Outcome = TypeVar("Outcome")
 BYTES_PER_WORKER = 1_500_000_000
@@ -36,8 +37,10 @@ def _exit_with_parent() -> None:
 
 
 @contextmanager
-def local_executor(most_tasks: int) -> Iterator[Executor]:
+def local_executor(protocol: Protocol, most_tasks: int) -> Iterator[Executor]:
     """A process for each core that there is work and memory for. Spare cores become threads."""
+    if protocol.anatomy.segmenter == "totalsegmentator":
+        most_tasks = 1  # it needs many gigabytes, and all its runs rewrite one settings file
     cores = (
         len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     )

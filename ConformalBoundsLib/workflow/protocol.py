@@ -2,13 +2,15 @@
 
 import hashlib
 import json
-from collections.abc import Iterable
-from dataclasses import asdict, dataclass, field
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Literal
 
+from ConformalBoundsLib.anatomy.structures import LUNG_L, LUNG_R
 from ConformalBoundsLib.ct.geometry import Noise
+from ConformalBoundsLib.dose.settings import DoseSettings
 from ConformalBoundsLib.errors import UserError
-from ConformalBoundsLib.formats.typed import suggestion
+from ConformalBoundsLib.formats.typed import from_mapping, suggestion
 from ConformalBoundsLib.metrics.names import parse_metric
 from ConformalBoundsLib.workflow import stages
 from ConformalBoundsLib.workflow.verdicts import parse_limits
@@ -26,7 +28,7 @@ def _require_between(key: str, values: float | Iterable[float], low: float, high
 
 
 def _require_known(key: str, name: str, names: Iterable[str]) -> None:
-    if name not in names:
+    if name not in (*names, stages.EXTERNAL):
         raise UserError(f"The protocol's {key} cannot be '{name}'. {suggestion(name, names)}")
 
 
@@ -78,46 +80,104 @@ class EnsembleSettings:
 
 @dataclass(frozen=True)
 class AnatomySettings:
+    """`names` lists, for a structure, what this clinic calls it."""
+
     segmenter: str = "embedded"
+    names: dict[str, tuple[str, ...]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         _require_known("anatomy.segmenter", self.segmenter, stages.SEGMENTERS)
+
+
+def default_metrics(dose: DoseSettings) -> tuple[str, ...]:
+    treated, other = (LUNG_L, LUNG_R) if dose.side == "left" else (LUNG_R, LUNG_L)
+    return (
+        f"{treated}:Volume[cc]",
+        f"{other}:Volume[cc]",
+        "Heart:Volume[cc]",
+        f"{treated}:V20Gy[%]",
+        f"{treated}:D35%[Gy]",
+        "Heart:Max[Gy]",
+        "Heart:Mean[Gy]",
+    )
+
+
+def default_limits(dose: DoseSettings, metrics: Iterable[str]) -> tuple[str, ...]:
+    """The paper's limits, where they apply: the heart's suits right-sided treatment alone."""
+    if (dose.source, dose.prescription_gy, dose.fractions) != ("planner", 50, 25):
+        return ()
+    limits = (
+        {"Lung_L:V20Gy[%]": 35}
+        if dose.side == "left"
+        else {"Heart:Max[Gy]": 5, "Lung_R:V20Gy[%]": 35}
+    )
+    return tuple(f"{metric}<{value}" for metric, value in limits.items() if metric in metrics)
 
 
 @dataclass(frozen=True)
 class Protocol:
     """The defaults are the `standard` preset."""
 
-    metrics: tuple[str, ...] = ("Lung_R:Volume[cc]", "Lung_L:Volume[cc]", "Heart:Volume[cc]")
-    limits: tuple[str, ...] = ()
+    metrics: tuple[str, ...] = default_metrics(DoseSettings())
+    limits: tuple[str, ...] = default_limits(DoseSettings(), metrics)
     scan: ScanSettings = field(default_factory=ScanSettings)
     noise: Noise = field(default_factory=Noise)
     reconstruction: ReconstructionSettings = field(default_factory=ReconstructionSettings)
     ensemble: EnsembleSettings = field(default_factory=EnsembleSettings)
     anatomy: AnatomySettings = field(default_factory=AnatomySettings)
+    dose: DoseSettings = field(default_factory=DoseSettings)
 
     def __post_init__(self) -> None:
         _require_between("noise.relative", self.noise.relative, 0, 0.3)
         _require_between("noise.photons", self.noise.photons, 100, 1e9)
+        _require_known("dose.source", self.dose.source, stages.DOSE_SOURCES)
         if not self.metrics:
             raise UserError("The protocol has no metrics. Name at least one.")
         names = tuple(dict.fromkeys(str(parse_metric(name)) for name in self.metrics))
         object.__setattr__(self, "metrics", names)
         parse_limits(self.limits, self.metrics)
 
+    @property
+    def plans_dose(self) -> bool:
+        """Whether a metric depends on the side that is planned. A user's function may."""
+        uses_dose = any(m.needs_dose or m.is_function for m in map(parse_metric, self.metrics))
+        return uses_dose and self.dose.source != stages.EXTERNAL
+
     def process(self) -> Process:
         """The settings and stage revisions that shape a metric, as one flat table."""
         sections = {k: v for k, v in asdict(self).items() if k not in NOT_FINGERPRINTED}
-        sections["revision"] = {
+        used = {
+            "reconstruction": stages.RECONSTRUCTORS.get(self.reconstruction.method),
+            "segmentation": stages.SEGMENTERS.get(
+                self.anatomy.segmenter, stages.SEGMENTERS["embedded"]
+            ),
+            "dose": stages.DOSE_SOURCES.get(self.dose.source),
+        }
+        sections["revision"] = {name: stage.revision for name, stage in used.items() if stage}
+        sections["revision"] |= {
             "simulation": stages.SIMULATION_REVISION,
-            "reconstruction": stages.RECONSTRUCTORS[self.reconstruction.method].revision,
-            "segmentation": stages.SEGMENTERS[self.anatomy.segmenter].revision,
             "measuring": stages.MEASURING_REVISION,
         }
         flat = {
             f"{name}.{key}": v for name, section in sections.items() for key, v in section.items()
         }
         return dict(json.loads(json.dumps(flat)))
+
+
+def revised(base: Protocol, changes: Mapping[str, Any], source: str = "the protocol") -> Protocol:
+    """A protocol with some settings changed.
+
+    Default metrics and limits follow the new dose settings.
+    """
+    changes = {key.lower(): value for key, value in changes.items()}
+    limits = changes.pop("limits", None)
+    protocol = from_mapping(replace(base, limits=()), changes, source)
+    if "metrics" not in changes and base.metrics == default_metrics(base.dose):
+        protocol = replace(protocol, metrics=default_metrics(protocol.dose))
+    if limits is None:
+        were_default = base.limits == default_limits(base.dose, base.metrics)
+        limits = default_limits(protocol.dose, protocol.metrics) if were_default else base.limits
+    return from_mapping(protocol, {"limits": limits}, source)
 
 
 def fingerprint(process: Process) -> str:

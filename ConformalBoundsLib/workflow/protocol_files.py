@@ -9,8 +9,8 @@ import tomli_w
 from ConformalBoundsLib.errors import UserError
 from ConformalBoundsLib.formats.files import Json, write_text
 from ConformalBoundsLib.formats.sheets import read_text
-from ConformalBoundsLib.formats.typed import from_mapping, suggestion
-from ConformalBoundsLib.workflow.protocol import Protocol
+from ConformalBoundsLib.formats.typed import suggestion
+from ConformalBoundsLib.workflow.protocol import Protocol, default_limits, default_metrics, revised
 
 VERSION = 1
 DEFAULT = "standard"
@@ -26,7 +26,7 @@ def preset(name: str) -> Protocol:
         raise UserError(
             f"'{name}' is neither a preset nor a protocol file. {suggestion(name, PRESETS)}"
         )
-    return from_mapping(Protocol(), PRESETS[name.lower()], name)
+    return revised(Protocol(), PRESETS[name.lower()], name)
 
 
 def load_protocol(name_or_path: str | Path | None) -> Protocol:
@@ -48,8 +48,14 @@ def load_protocol(name_or_path: str | Path | None) -> Protocol:
             f"{path} has version {version!r}, and this program reads {VERSION}. "
             "Update ConformalBounds."
         )
-    return from_mapping(preset(str(table.pop("preset", DEFAULT))), table, str(path))
+    return revised(preset(str(table.pop("preset", DEFAULT))), table, str(path))
 
 
 def save_protocol(path: Path, protocol: Protocol) -> None:
-    write_text(path, tomli_w.dumps({"version": VERSION, **asdict(protocol)}))
+    """Default metrics and limits are left out, so that in a copy they follow the dose settings."""
+    table = asdict(protocol)
+    if protocol.metrics == default_metrics(protocol.dose):
+        del table["metrics"]
+    if protocol.limits == default_limits(protocol.dose, protocol.metrics):
+        del table["limits"]
+    write_text(path, tomli_w.dumps({"version": VERSION, **table}))

@@ -11,11 +11,17 @@ TRUTH = 0  # stands for the full CT wherever a sample's number is asked for
 
 @dataclass(frozen=True)
 class Record:
-    """One image's metrics, or why the automatic rule refused it."""
+    """One image's metrics, or why the automatic rule refused it.
+
+    `recipe` is what was asked for, and `source` a digest of the files that the image came from.
+    """
 
     values: dict[str, float] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
+    doubts: list[str] = field(default_factory=list)
     refusal: str | None = None
+    recipe: list[str] = field(default_factory=list)
+    source: str = ""
 
 
 @dataclass(frozen=True)
@@ -26,6 +32,10 @@ class SampleFolder:
     def scan(self) -> Path:
         return self.path / "scan"
 
+    @property
+    def majority_vote(self) -> Path:
+        return self.path / "majority-vote.seg.nrrd"
+
     def _file(self, number: int, suffix: str) -> Path:
         return self.path / (("truth" if number == TRUTH else f"sample-{number:02d}") + suffix)
 
@@ -34,6 +44,9 @@ class SampleFolder:
 
     def segmentation(self, number: int) -> Path:
         return self._file(number, ".seg.nrrd")
+
+    def dose(self, number: int) -> Path:
+        return self._file(number, ".dose.nrrd")
 
     def has_measured_samples(self) -> bool:
         return any(self.path.glob("sample-*.json"))

@@ -12,6 +12,8 @@ import numpy as np
 
 from ConformalBoundsLib.anatomy.structures import Segmenter
 from ConformalBoundsLib.ct.geometry import Scan
+from ConformalBoundsLib.dose.source import DoseSource
+from ConformalBoundsLib.errors import UserError
 from ConformalBoundsLib.volume import Grid, Volume
 
 
@@ -26,18 +28,36 @@ class Stage:
     revision: int
 
 
+EXTERNAL = "external"  # in place of a stage whose output comes with each reconstruction
 SIMULATION_REVISION = 1
 MEASURING_REVISION = 1
 RECONSTRUCTORS = {
     "naf": Stage("ConformalBoundsLib.ct.naf:reconstruct", 1),
     "fdk": Stage("ConformalBoundsLib.ct.fdk:reconstruct", 1),
 }
-SEGMENTERS = {"embedded": Stage("ConformalBoundsLib.anatomy.embedded:segment", 1)}
+SEGMENTERS = {
+    "embedded": Stage("ConformalBoundsLib.anatomy.embedded:segment", 1),
+    "totalsegmentator": Stage("ConformalBoundsLib.anatomy.total:segment", 1),
+}
+DOSE_SOURCES = {"planner": Stage("ConformalBoundsLib.dose.planner:plan", 1)}
+
+
+def _function(stages: dict[str, Stage], name: str) -> object:
+    if name == EXTERNAL:
+        raise UserError(
+            "The protocol marks a stage as external, and its output was not given. "
+            "Use another protocol."
+        )
+    return pkgutil.resolve_name(stages[name].function)
 
 
 def reconstructor(name: str) -> Reconstructor:
-    return cast(Reconstructor, pkgutil.resolve_name(RECONSTRUCTORS[name].function))
+    return cast(Reconstructor, _function(RECONSTRUCTORS, name))
+
+
+def dose_source(name: str) -> DoseSource:
+    return cast(DoseSource, _function(DOSE_SOURCES, name))
 
 
 def segmenter(name: str) -> Segmenter:
-    return cast(Segmenter, pkgutil.resolve_name(SEGMENTERS[name].function))
+    return cast(Segmenter, _function(SEGMENTERS, name))

@@ -11,7 +11,7 @@ from ConformalBoundsLib.workflow.protocol_files import save_protocol
 from ConformalBoundsLib.workflow.samples import SampleFolder
 
 FORMAT = JsonFormat("study", 1)
-MANIFEST, TABLE = "study.json", "metrics.csv"
+MANIFEST, TABLE, PATIENTS = "study.json", "metrics.csv", "patients"
 INCLUDED = "included"
 EXCLUDED_ON_FULL_CT = "excluded on the full CT"
 EXCLUDED_BY_RULE = "excluded by the rule that refuses new cases"
@@ -26,7 +26,11 @@ class Member:
     digest: str
     state: str = INCLUDED
     reason: str = ""
-    measured_scan_digest: str | None = None
+    samples: int = 0
+    scan: str = "simulated"  # or measured; unknown for ready reconstructions
+    other_digests: list[str] = field(
+        default_factory=list
+    )  # of a measured scan, or of a ready sample
     notes: list[str] = field(default_factory=list)
 
 
@@ -38,9 +42,10 @@ class Study:
     seed: int
     members: list[Member] = field(default_factory=list)
     complete: bool = False
+    functions_digest: str | None = None
 
     def samples(self, digest: str) -> SampleFolder:
-        return SampleFolder(self.folder / "patients" / digest[:16])
+        return SampleFolder(self.folder / PATIENTS / digest[:16])
 
     def in_state(self, state: str) -> list[Member]:
         return [member for member in self.members if member.state == state]

@@ -3,10 +3,11 @@
 import re
 from collections.abc import Collection, Iterable
 
+from ConformalBoundsLib.anatomy.names import same_name
 from ConformalBoundsLib.conformal.intervals import Interval
 from ConformalBoundsLib.errors import UserError
 from ConformalBoundsLib.formats.typed import suggestion
-from ConformalBoundsLib.metrics.names import same_name
+from ConformalBoundsLib.metrics.names import tidied
 
 MET, EXCEEDED, CANNOT_TELL = "met", "exceeded", "cannot-tell"
 
@@ -24,7 +25,7 @@ def parse_limits(limits: Iterable[str], metrics: Collection[str]) -> dict[str, f
                 "'<' and a number with a decimal point "
                 "and no unit, like Heart:Max[Gy]<5."
             )
-        metric = same_name(parts[1], metrics)
+        metric = same_name(tidied(parts[1]), metrics)
         if metric is None:
             raise UserError(
                 f"The limit '{limit}' names no metric in use. {suggestion(parts[1], metrics)}"

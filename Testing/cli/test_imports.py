@@ -12,6 +12,7 @@ NOT_IN_SLICER = [
     "openpyxl",
     "psutil",
     "filelock",
+    "highdicom",
 ]
 
 

@@ -36,6 +36,8 @@ def open_result(panel, folder):
 def apply(panel, node, calibration):
     panel.ui.inputSelector.setCurrentNode(node)
     panel.ui.calibrationPath.currentPath = str(calibration)
+    assert not panel.ui.applyButton.enabled
+    panel.ui.sideSelector.currentText = "Right"
     panel.ui.applyButton.click()
 
 
@@ -170,10 +172,12 @@ def test_real_patients_go_from_commissioning_into_the_scene(data, host, panel, t
     )
     assert (summary["patients"], summary["excluded"]) == (9, [])
     run("calibrate", tmp_path / "study", "--out", tmp_path / "c.json")
-    found = run("bound", tmp_path / "c.json", case, "--out", tmp_path / "result")
+    found = run("bound", tmp_path / "c.json", case, "--side", "right", "--out", tmp_path / "result")
     for name in (LUNG, "Lung_L:Volume[cc]", HEART):
         metric = found["metrics"][name]
         assert (metric["lower"], metric["upper"]) == pytest.approx([metric["truth"]] * 2, rel=0.2)
+
+    assert len(found["metrics"]) == 7 and found["metrics"]["Lung_R:V20Gy[%]"]["verdict"] == "met"
 
     open_result(panel, tmp_path / "result")
     panel.ui.metricSelector.currentText = LUNG

@@ -6,7 +6,7 @@ import pytest
 
 from ConformalBoundsLib.formats.images import write_image
 from ConformalBoundsLib.workflow import stages
-from Testing.support import invoke, refusal, run
+from Testing.support import RIGHT, invoke, refusal, run
 
 LUNG = "Lung_R:Volume[cc]"
 
@@ -33,19 +33,26 @@ def test_the_steps_one_by_one_give_what_bound_gives(clinic, tmp_path):
         "--protocol",
         clinic.protocol,
     )
-    ready = run("bound", clinic.calibration, tmp_path / "samples")
+    ready = run("bound", clinic.calibration, *RIGHT, tmp_path / "samples")
     assert samples(ready) == samples(clinic.answer) and ready["guarantee"]
     (tmp_path / "samples/ensemble.json").unlink()
-    assert not run("bound", clinic.calibration, tmp_path / "samples")["guarantee"]
+    assert not run("bound", clinic.calibration, *RIGHT, tmp_path / "samples")["guarantee"]
     (tmp_path / "samples/sample-03.nrrd").unlink()
-    assert "2 samples" in refusal("bound", clinic.calibration, tmp_path / "samples")
+    assert "2 samples" in refusal("bound", clinic.calibration, *RIGHT, tmp_path / "samples")
 
 
 def test_a_measured_scan_has_no_guarantee_and_no_verdict_from_a_simulated_cohort(clinic, tmp_path):
     scan = shutil.copytree(clinic.result / "scan", tmp_path / "scan")
     (scan / "scan.json").unlink()
     found = run(
-        "bound", clinic.calibration, scan, "--limit", f"{LUNG}<99999", "--out", tmp_path / "result"
+        "bound",
+        clinic.calibration,
+        *RIGHT,
+        scan,
+        "--limit",
+        f"{LUNG}<99999",
+        "--out",
+        tmp_path / "result",
     )
     assert not found["guarantee"] and found["metrics"][LUNG]["verdict"] == "cannot-tell"
     assert found["metrics"][LUNG]["samples"] == pytest.approx(
@@ -53,13 +60,20 @@ def test_a_measured_scan_has_no_guarantee_and_no_verdict_from_a_simulated_cohort
     )
     assert (
         "Simulation is not a scanner"
-        in invoke("bound", clinic.calibration, tmp_path / "result").stdout
+        in invoke("bound", clinic.calibration, *RIGHT, tmp_path / "result").stdout
     )
 
 
 def test_an_earlier_result_is_answered_again_and_marked_exploratory(clinic, tmp_path):
     found = run(
-        "bound", clinic.calibration, clinic.result, "--alpha", 0.5, "--out", tmp_path / "again"
+        "bound",
+        clinic.calibration,
+        *RIGHT,
+        clinic.result,
+        "--alpha",
+        0.5,
+        "--out",
+        tmp_path / "again",
     )
     assert found["exploratory"] and samples(found) == samples(clinic.answer)
     assert (tmp_path / "again/sample-03.seg.nrrd").exists()
@@ -67,7 +81,7 @@ def test_an_earlier_result_is_answered_again_and_marked_exploratory(clinic, tmp_
 
 def test_a_cohort_patient_is_bounded_only_when_held_out(clinic, tmp_path):
     patient = clinic.cohort / "Name1.nrrd"
-    assert "in the calibration's cohort" in refusal("bound", clinic.calibration, patient)
+    assert "in the calibration's cohort" in refusal("bound", clinic.calibration, *RIGHT, patient)
     run(
         "calibrate",
         clinic.study,
@@ -78,14 +92,17 @@ def test_a_cohort_patient_is_bounded_only_when_held_out(clinic, tmp_path):
         "--hold-out",
         "Name1",
     )
-    assert run("bound", tmp_path / "c.json", patient)["patients"] == 3
-    assert "only the patient held out" in refusal("bound", tmp_path / "c.json", clinic.case)
+    assert run("bound", tmp_path / "c.json", *RIGHT, patient)["patients"] == 3
+    assert "only the patient held out" in refusal("bound", tmp_path / "c.json", *RIGHT, clinic.case)
 
 
 def test_another_revision_answers_stored_results_but_refuses_images(clinic, monkeypatch):
     monkeypatch.setattr(stages, "SIMULATION_REVISION", stages.SIMULATION_REVISION + 1)
-    assert run("bound", clinic.calibration, clinic.result)["metrics"] == clinic.answer["metrics"]
-    assert "Commission again" in refusal("bound", clinic.calibration, clinic.case)
+    assert (
+        run("bound", clinic.calibration, *RIGHT, clinic.result)["metrics"]
+        == clinic.answer["metrics"]
+    )
+    assert "Commission again" in refusal("bound", clinic.calibration, *RIGHT, clinic.case)
 
 
 def test_bad_cases_are_refused_and_leave_nothing_behind(clinic, phantom, tmp_path):
@@ -94,7 +111,9 @@ def test_bad_cases_are_refused_and_leave_nothing_behind(clinic, phantom, tmp_pat
         (tmp_path / "cut.nrrd", "cuts off"),
         (clinic.result / "sample-01.nrrd", "not a full CT"),
     ):
-        assert cause in refusal("bound", clinic.calibration, case, "--out", tmp_path / "result")
+        assert cause in refusal(
+            "bound", clinic.calibration, *RIGHT, case, "--out", tmp_path / "result"
+        )
         assert not (tmp_path / "result").exists()
 
 
@@ -103,7 +122,9 @@ def test_other_files_are_never_overwritten(clinic, tmp_path):
     content = json.loads((other / "result.json").read_text(encoding="utf-8"))
     content["case"]["digests"] = ["someone else"]
     (other / "result.json").write_text(json.dumps(content))
-    assert "already holds" in refusal("bound", clinic.calibration, clinic.case, "--out", other)
+    assert "already holds" in refusal(
+        "bound", clinic.calibration, *RIGHT, clinic.case, "--out", other
+    )
     assert "already holds" in refusal("simulate", clinic.case, "--out", clinic.cohort)
     assert "not a calibration" in refusal("calibrate", clinic.study, "--out", clinic.protocol)
 
@@ -115,4 +136,4 @@ def test_an_edited_or_newer_calibration_is_refused(clinic, tmp_path, change, cau
     (tmp_path / "c.json").write_text(
         json.dumps(json.loads(clinic.calibration.read_bytes()) | change)
     )
-    assert cause in refusal("bound", tmp_path / "c.json", clinic.result)
+    assert cause in refusal("bound", tmp_path / "c.json", *RIGHT, clinic.result)

@@ -7,7 +7,7 @@ import pytest
 
 from ConformalBoundsLib.formats.images import write_image
 from ConformalBoundsLib.workflow.study import load_study
-from Testing.support import SMALL_PROTOCOL, refusal, run, voxels
+from Testing.support import RIGHT, SMALL_PROTOCOL, refusal, run, voxels
 
 
 def rows(study):
@@ -151,8 +151,10 @@ def test_a_cohort_with_measured_scans_gives_a_measured_scan_its_guarantee(clinic
     run("calibrate", tmp_path / "study", "--out", tmp_path / "c.json", "--alpha", 0.5)
     used = folder_of(tmp_path / "study", "one") / "scan/projections.mha"
     np.testing.assert_array_equal(voxels(used), voxels(own / "projections.mha"))
-    assert run("bound", tmp_path / "c.json", measured(clinic.case, tmp_path / "new"))["guarantee"]
-    assert "in the calibration's cohort" in refusal("bound", tmp_path / "c.json", own)
+    assert run("bound", tmp_path / "c.json", *RIGHT, measured(clinic.case, tmp_path / "new"))[
+        "guarantee"
+    ]
+    assert "in the calibration's cohort" in refusal("bound", tmp_path / "c.json", *RIGHT, own)
 
 
 def test_repeat_scan_samples_have_their_own_scans_and_refuse_a_single_one(clinic, tmp_path):
@@ -183,4 +185,4 @@ def test_repeat_scan_samples_have_their_own_scans_and_refuse_a_single_one(clinic
     )
     assert len({rows(tmp_path / "study")["Name0", n]["Heart:Volume[cc]"] for n in "123"}) == 3
     run("calibrate", tmp_path / "study", "--out", tmp_path / "c.json")
-    assert "repeat-scan" in refusal("bound", tmp_path / "c.json", clinic.result / "scan")
+    assert "repeat-scan" in refusal("bound", tmp_path / "c.json", *RIGHT, clinic.result / "scan")

@@ -11,22 +11,46 @@ from ConformalBoundsLib.formats.images import Image
 from ConformalBoundsLib.formats.typed import from_mapping
 from ConformalBoundsLib.workflow.acquisition import reconstruct_sample, simulate_scan
 from ConformalBoundsLib.workflow.assessment import assess
+from ConformalBoundsLib.workflow.findings import Examination, Given
 from ConformalBoundsLib.workflow.protocol import Protocol
 
-METRICS = [
-    "Lung_R:Volume[cc]",
-    "Lung_L:Volume[cc]",
-    "Heart:Volume[cc]",
-    "Lungs:Mean[HU]",
-    "Body:Volume[cc]",
-]
-# By revisions of segmentation and measuring
-TRUTH_PINS = {(1, 1): [2595.07, 2393.01, 697.593, -837.086, 20734.4]}
-# By reconstructor, then revisions of simulation and reconstruction, then the two above
-SAMPLE_PINS = {
-    ("naf", 1, 1, 1, 1): [2576.33, 2365.68, 658.791, -799.072, 20629.3, 29.9038],
-    ("fdk", 1, 1, 1, 1): [2582.6, 2368.65, 624.225, -787.1, 20459.9, 98.2377],
+METRICS = [*Protocol().metrics, "Lungs:Mean[HU]", "Body:Volume[cc]"]
+STAGES = ("segmentation", "dose", "measuring")
+# By the revisions of those stages
+TRUTH_PINS = {
+    (1, 1, 1): [2595.07, 2393.01, 697.593, 20.1819, 3.3312, 2.60443, 1.12427, -837.086, 20734.4]
 }
+# By reconstructor, then the revisions of simulation, reconstruction and those stages
+SAMPLE_PINS = {
+    ("naf", 1, 1, 1, 1, 1): [
+        2576.33,
+        2365.68,
+        658.791,
+        20.3337,
+        3.38008,
+        2.73758,
+        1.1555,
+        -799.072,
+        20629.3,
+        29.9038,
+    ],
+    ("fdk", 1, 1, 1, 1, 1): [
+        2582.6,
+        2368.65,
+        624.225,
+        19.8392,
+        3.35927,
+        2.72507,
+        1.14686,
+        -787.1,
+        20459.9,
+        98.2377,
+    ],
+}
+
+
+def values_of(image):
+    return list(assess(Examination(Given(image), Protocol()), METRICS).values.values())
 
 
 def revisions(protocol, *stages):
@@ -34,10 +58,8 @@ def revisions(protocol, *stages):
 
 
 def test_metrics_of_a_full_ct_are_those_of_this_revision(phantom):
-    values = list(assess(phantom.ct, Protocol(), METRICS).record.values.values())
-    assert values == pytest.approx(
-        TRUTH_PINS[revisions(Protocol(), "segmentation", "measuring")], rel=1e-4
-    )
+    values = values_of(phantom.ct)
+    assert values == pytest.approx(TRUTH_PINS[revisions(Protocol(), *STAGES)], rel=1e-4)
 
 
 @pytest.mark.parametrize("method", ["naf", "fdk"])
@@ -46,10 +68,10 @@ def test_metrics_of_a_sample_are_those_of_this_revision(phantom, method):
     scan = simulate_scan(Image(phantom.ct, None, {}, False), protocol, seed=0)
     sample = reconstruct_sample(scan, protocol, seed=0, number=1)
     roughness = float(np.abs(np.diff(sample.values)).mean())
-    values = [*assess(sample, protocol, METRICS).record.values.values(), roughness]
+    values = [*values_of(sample), roughness]
     key = (
         method,
-        *revisions(protocol, "simulation", "reconstruction", "segmentation", "measuring"),
+        *revisions(protocol, "simulation", "reconstruction", *STAGES),
     )
     # Processors round differently, and the fit carries that along.
     assert values == pytest.approx(SAMPLE_PINS[key], rel=4e-3)

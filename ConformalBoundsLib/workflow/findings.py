@@ -1,0 +1,172 @@
+"""An image's structures and dose: those that were given, and otherwise the protocol's own."""
+
+import hashlib
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from ConformalBoundsLib.anatomy.names import STANDARD_NAMES, find_structure
+from ConformalBoundsLib.anatomy.structures import BODY, HEART, LUNG_L, LUNG_R, LUNGS, Segmentation
+from ConformalBoundsLib.dose.source import PlannedDose, Thorax
+from ConformalBoundsLib.errors import UserError
+from ConformalBoundsLib.field_of_view import FieldOfView
+from ConformalBoundsLib.formats.doses import read_dose
+from ConformalBoundsLib.formats.exports import Export
+from ConformalBoundsLib.formats.images import read_image
+from ConformalBoundsLib.formats.structure_sets import StructureSet, read_structures
+from ConformalBoundsLib.metrics.histogram import Histogram, histogram
+from ConformalBoundsLib.volume import AIR_HU, Grid, Volume
+from ConformalBoundsLib.workflow import stages
+from ConformalBoundsLib.workflow.protocol import Protocol
+
+
+@dataclass(frozen=True, eq=False)
+class Given:
+    """`seen` is the field of view, where the image itself does not show it."""
+
+    image: Volume | None = None
+    structures: StructureSet | None = None
+    dose_gy: Volume | None = None
+    seen: FieldOfView | None = None
+
+    def digest(self) -> str:
+        """Identifies the image or, without one, the dose or the structures' file."""
+        if self.image is not None:
+            return self.image.digest()
+        if self.dose_gy is not None:
+            return Volume(self.dose_gy.values * 1000, self.dose_gy.grid).digest()
+        return hashlib.sha256(
+            self.structures.path.read_bytes() if self.structures else b""
+        ).hexdigest()
+
+
+def read_given(export: Export) -> Given:
+    image = read_image(export.image) if export.image else None
+    structures = read_structures(export.structures) if export.structures else None
+    dose = read_dose(export.dose) if export.dose else None
+    frames = {
+        export.image: image and image.identity.get("FrameOfReferenceUID"),
+        export.structures: structures and structures.frame_of_reference,
+        export.dose: dose and dose.frame_of_reference,
+    }
+    placed = [(path, frame) for path, frame in frames.items() if frame]
+    for path, frame in placed[1:]:
+        if frame != placed[0][1]:
+            raise UserError(
+                f"{path} is in another frame of reference than {placed[0][0]}, "
+                "so they cannot be laid "
+                "over each other. Export the CT, structures and dose of one plan."
+            )
+    return Given(image.volume if image else None, structures, dose.gy if dose else None)
+
+
+class Examination:
+    """The `Findings` of one image. Each part is made once, when a metric first needs it."""
+
+    def __init__(self, given: Given, protocol: Protocol) -> None:
+        self.given, self._protocol = given, protocol
+        self.notes: list[str] = []
+        self.structures: dict[str, Volume] = {}
+        self.planned: PlannedDose | None = None
+        self._histograms: dict[str, Histogram] = {}
+
+    @property
+    def image(self) -> Volume:
+        if self.given.image is None:
+            raise UserError(
+                "A metric needs the CT, for its HU or to contour or plan on. Give the CT as well."
+            )
+        return self.given.image
+
+    @property
+    def dose_gy(self) -> Volume:
+        if self.given.dose_gy is not None:
+            return self.given.dose_gy
+        if self.planned is None:
+            if self.given.image is None:
+                raise UserError(
+                    "A metric needs a dose. Give the plan's RTDOSE, or a CT to plan on."
+                )
+            settings = self._protocol.dose
+            self.planned = stages.dose_source(settings.source)(self.thorax, settings)
+        return self.planned.dose_gy
+
+    @property
+    def thorax(self) -> Thorax:
+        found = self._segmentation
+        hu = self.image.resampled(found.grid, outside=AIR_HU).values
+        body, right, left, heart = (found.fractions[n] for n in (BODY, LUNG_R, LUNG_L, HEART))
+        return Thorax(
+            found.grid, hu, body, right, left, heart, self.given.seen or FieldOfView.of(self.image)
+        )
+
+    def structure(self, name: str) -> Volume:
+        if name not in self.structures:
+            self.structures[name] = self._given_structure(name) or self._own_structure(name)
+        return self.structures[name]
+
+    def histogram(self, name: str) -> Histogram:
+        if name not in self._histograms:
+            self._histograms[name] = histogram(name, self.structure(name), self.dose_gy)
+        return self._histograms[name]
+
+    def contours(self, also: Iterable[str]) -> dict[str, Volume]:
+        """Of given structures, those that were measured; of the segmenter's, all."""
+        names = self.structures if self.given.structures else self._segmentation.fractions
+        return {name: self.structure(name) for name in [*names, *also]}
+
+    @cached_property
+    def _segmentation(self) -> Segmentation:
+        name = self._protocol.anatomy.segmenter
+        # Where contours come from outside, a plan is still laid on the embedded segmenter's.
+        found = stages.segmenter("embedded" if name == stages.EXTERNAL else name)(self.image)
+        self.notes += found.notes
+        return found
+
+    def _given_structure(self, name: str) -> Volume | None:
+        given = self.given.structures
+        if given is None:
+            return None
+        if found := find_structure(name, given.readers, self._protocol.anatomy.names):
+            return given.structure(found)
+        if (
+            name == LUNGS
+            and (right := self._given_structure(LUNG_R))
+            and (left := self._given_structure(LUNG_L))
+        ):
+            return _union(right, left)
+        may_contour = (
+            self.given.image is not None and self._protocol.anatomy.segmenter != stages.EXTERNAL
+        )
+        if not may_contour or name not in STANDARD_NAMES:
+            raise UserError(
+                f"{given.path} has no structure named {name}. It has: {', '.join(given.readers)}. "
+                "Use one of those names, or map it in the protocol under [anatomy.names]."
+            )
+        self.notes.append(f"{given.path.name} has no {name}, so it was contoured automatically.")
+        return None
+
+    def _own_structure(self, name: str) -> Volume:
+        found = self._segmentation
+        own = next((n for n in found.fractions if find_structure(n, [name], {})), None)
+        if own is None:
+            raise UserError(
+                f"The segmenter has no structure named {name}. It has: "
+                f"{', '.join(found.fractions)}."
+            )
+        return Volume(found.fractions[own], found.grid)
+
+
+def _union(a: Volume, b: Volume) -> Volume:
+    spacing = np.maximum(np.minimum(a.grid.spacing_mm, b.grid.spacing_mm), 1)
+    grid = Grid.covering(
+        np.minimum(a.grid.low_mm, b.grid.low_mm),
+        np.maximum(a.grid.high_mm, b.grid.high_mm),
+        spacing,
+    )
+    return Volume(
+        np.minimum(a.rebinned(grid).values + b.rebinned(grid).values, 1),
+        grid,
+    )
