@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: demo test lint bench bench-dose
+.PHONY: demo test lint bench bench-dose screenshots
 
 demo: $(INSTALLED)
 	$(BIN)/conformal-bounds demo --out demo
@@ -19,6 +19,9 @@ lint: $(INSTALLED)
 
 bench: $(INSTALLED) .venv-rtk/.installed
 	$(BIN)/python -m Testing.benchmarks.reconstruction --rtk-python .venv-rtk/bin/python
+
+screenshots: demo
+	$(BIN)/python -m Testing.benchmarks.panel demo/result --screenshots docs
 
 bench-dose: $(INSTALLED) .venv-dose/.installed
 	OPENBLAS_NUM_THREADS=1 $(BIN)/python -m Testing.benchmarks.dose_engines --peer-python .venv-dose/bin/python

@@ -8,6 +8,7 @@ import qt
 from slicer.ScriptedLoadableModule import (
     ScriptedLoadableModule,
     ScriptedLoadableModuleLogic,
+    ScriptedLoadableModuleTest,
     ScriptedLoadableModuleWidget,
 )
 
@@ -19,6 +20,7 @@ if (_CHECKOUT / "ConformalBoundsLib").is_dir() and str(_CHECKOUT) not in sys.pat
 from ConformalBoundsLib.gui.application import RESOURCES  # noqa: E402
 from ConformalBoundsLib.gui.logic import BoundsLogic  # noqa: E402
 from ConformalBoundsLib.gui.panel import Panel  # noqa: E402
+from ConformalBoundsLib.gui.self_test import run_self_test  # noqa: E402
 
 
 class ConformalBounds(ScriptedLoadableModule):
@@ -54,3 +56,8 @@ class ConformalBoundsWidget(ScriptedLoadableModuleWidget):
 
     def cleanup(self) -> None:
         self.panel.close()
+
+
+class ConformalBoundsTest(ScriptedLoadableModuleTest):
+    def runTest(self) -> None:
+        run_self_test()

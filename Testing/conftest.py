@@ -23,6 +23,12 @@ def data():
 
 
 @pytest.fixture(scope="session")
+def dicom_tools():
+    if not (os.environ.get("CI") or (shutil.which("dciodvfy") and shutil.which("plastimatch"))):
+        pytest.skip("dicom3tools and plastimatch are not installed")
+
+
+@pytest.fixture(scope="session")
 def phantom():
     return thorax(100, voxel_mm=4)
 

@@ -6,7 +6,15 @@ from typing import Protocol
 from ConformalBoundsLib.volume import Array, Grid, Volume
 
 BODY, LUNG_R, LUNG_L, LUNGS, HEART = "Body", "Lung_R", "Lung_L", "Lungs", "Heart"
+ISODOSE_COLOURS = {
+    5: (0.6, 0.6, 1.0),
+    20: (1.0, 1.0, 1.0),
+    45: (1.0, 0.27, 1.0),
+    55: (1.0, 0.0, 0.0),
+}
+ISODOSES = {f"{gy} Gy isodose": gy for gy in ISODOSE_COLOURS}
 COLOURS = {
+    **{name: ISODOSE_COLOURS[gy] for name, gy in ISODOSES.items()},
     LUNG_R: (0.34, 0.71, 0.91),
     LUNG_L: (0.0, 0.62, 0.45),
     HEART: (0.84, 0.37, 0.0),

@@ -6,17 +6,16 @@ from pathlib import Path
 import click
 
 from ConformalBoundsLib.cli import options
-from ConformalBoundsLib.cli.options import ALPHA, PATH, show
-from ConformalBoundsLib.conformal.intervals import METHODS, patients_needed
+from ConformalBoundsLib.cli.options import ALPHA, METHOD, PATH, show
+from ConformalBoundsLib.conformal.intervals import patients_needed
 from ConformalBoundsLib.errors import UserError
 from ConformalBoundsLib.progress import Progress
 from ConformalBoundsLib.report.tables import aligned, interval_columns
 from ConformalBoundsLib.report.wording import statements
 from ConformalBoundsLib.workflow import study as studies
 from ConformalBoundsLib.workflow.calibration import FORMAT, load_calibration, save_calibration
+from ConformalBoundsLib.workflow.identity import read_identity
 from ConformalBoundsLib.workflow.protocol_files import load_protocol
-
-METHOD = click.Choice(list(METHODS), case_sensitive=False)
 
 
 @click.command()
@@ -85,9 +84,16 @@ def commission(
 @click.option(
     "--hold-out", metavar="PATIENT", help="Leave one patient out, to bound them and nobody else."
 )
+@options.progress
 @options.as_json
 def calibrate(
-    source: Path, out: Path, alpha: float, method: str, hold_out: str | None, as_json: bool
+    source: Path,
+    out: Path,
+    alpha: float,
+    method: str,
+    hold_out: str | None,
+    progress: Progress,
+    as_json: bool,
 ) -> None:
     """Make a calibration file from a study or a table of metrics."""
     from ConformalBoundsLib.workflow.calibrate import calibrate as run
@@ -129,6 +135,9 @@ def calibrate(
 )
 @options.side
 @options.functions
+@click.option(
+    "--identity", type=PATH, metavar="FILE.json", help="DICOM attributes for a case that has none."
+)
 @click.option("--alpha", type=ALPHA, help="The default is the commissioned one.")
 @click.option("--method", type=METHOD, help="The default is the commissioned one.")
 @click.option(
@@ -148,6 +157,7 @@ def bound(
     out: Path | None,
     side: str | None,
     functions: Path | None,
+    identity: Path | None,
     alpha: float | None,
     method: str | None,
     limits: tuple[str, ...],
@@ -166,7 +176,16 @@ def bound(
     found = run(
         load_calibration(calibration),
         case,
-        Request(out, alpha, method, limits, seed or 0, side, functions),
+        Request(
+            out,
+            alpha,
+            method,
+            limits,
+            seed or 0,
+            side,
+            functions,
+            read_identity(identity) if identity else {},
+        ),
         progress,
     )
     show(

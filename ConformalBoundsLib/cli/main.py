@@ -1,14 +1,24 @@
 """The `conformal-bounds` command. Commands import what they need when they run, to start fast."""
 
 import io
+import os
 import re
 import sys
+import threading
+import time
+from contextlib import suppress
 from typing import Any
 
 import click
 
 from ConformalBoundsLib import __version__
-from ConformalBoundsLib.cli import cohort_commands, demo_command, image_commands
+from ConformalBoundsLib.cli import (
+    cohort_commands,
+    demo_command,
+    export_command,
+    image_commands,
+    preparation_commands,
+)
 from ConformalBoundsLib.errors import UserError
 
 LIST_ITEMS = {"--metric": r"[^-].*:.*\]", "--limit": r"[^-].*<.*"}
@@ -49,11 +59,33 @@ class _Commands(click.Group):
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(__version__, prog_name="conformal-bounds")
-def cli() -> None:
+@click.option("--worker-of", type=(int, str), hidden=True, metavar="PID VERSION")
+def cli(worker_of: tuple[int, str] | None) -> None:
     """Bound how far a metric from a sparse-view CT may be from what a full CT would give.
 
     This is research software, not a medical device.
     """
+    if worker_of:
+        _serve(*worker_of)
+
+
+def _serve(pid: int, version: str) -> None:
+    """As Slicer's worker, refuse another version of the module, and do not outlive Slicer."""
+    import psutil
+
+    if version != __version__:
+        raise UserError(
+            f"The worker has version {__version__}, but the module has {version}. Restart Slicer."
+        )
+
+    def watch() -> None:
+        with suppress(psutil.NoSuchProcess):
+            slicer = psutil.Process(pid)
+            while slicer.is_running() and slicer.status() != psutil.STATUS_ZOMBIE:
+                time.sleep(0.5)
+        os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()
 
 
 for command in (
@@ -62,9 +94,12 @@ for command in (
     image_commands.reconstruct,
     image_commands.segment,
     image_commands.measure,
+    preparation_commands.make_protocol,
+    preparation_commands.preview,
     cohort_commands.commission,
     cohort_commands.calibrate,
     cohort_commands.bound,
+    export_command.export,
 ):
     cli.add_command(command)
 

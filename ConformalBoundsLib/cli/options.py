@@ -8,6 +8,7 @@ from pathlib import Path
 import click
 from tqdm import tqdm
 
+from ConformalBoundsLib.conformal.intervals import METHODS
 from ConformalBoundsLib.formats.files import Json
 from ConformalBoundsLib.progress import Progress
 
@@ -70,6 +71,7 @@ def _check_device(_: click.Context, __: click.Parameter, device: str) -> None:
 
 
 ALPHA = _Alpha()
+METHOD = click.Choice(list(METHODS), case_sensitive=False)
 as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 protocol = click.option(
     "--protocol", metavar="P", help="quick, standard (the default), paper, or a TOML file."

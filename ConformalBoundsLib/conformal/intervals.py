@@ -30,6 +30,10 @@ class Cohort:
     removed: int = 0
 
     def quantiles(self, level: Fraction) -> Array:
+        if len({np.size(values) for values in self.samples}) == 1:
+            return np.asarray(
+                np.quantile(np.array(self.samples, dtype=float), float(level), axis=1)
+            )
         return np.array([_quantile(values, level) for values in self.samples])
 
     def kth(self, scores: Array, alpha: Fraction) -> float:

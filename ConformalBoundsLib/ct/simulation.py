@@ -18,7 +18,13 @@ def view_angles_deg(views: int, arc_deg: float, even: bool, rng: np.random.Gener
     return np.sort(rng.uniform(0, arc_deg, views))
 
 
-def simulate(ct: Volume, geometry: Geometry, noise: Noise, rng: np.random.Generator) -> Scan:
+def simulate(
+    ct: Volume,
+    geometry: Geometry,
+    noise: Noise,
+    rng: np.random.Generator,
+    water_per_mm: float = WATER_PER_MM,
+) -> Scan:
     """Project the CT on its own grid, with a ray for about each voxel that a pixel spans."""
     detector = geometry.detector
     footprint_mm = np.divide(detector.pitch_mm, geometry.magnification)
@@ -29,7 +35,7 @@ def simulate(ct: Volume, geometry: Geometry, noise: Noise, rng: np.random.Genera
     columns, rows = detector.pixels
     fine = replace(geometry, detector=detector.with_pixels(columns * across, rows * along))
     projector = Projector(fine, ct.grid)
-    attenuation = np.ascontiguousarray(relative_attenuation(ct.values) * np.float32(WATER_PER_MM))
+    attenuation = np.ascontiguousarray(relative_attenuation(ct.values) * np.float32(water_per_mm))
     clean = np.stack(
         [
             projector.forward(attenuation, slice(view, view + 1))
@@ -43,6 +49,7 @@ def simulate(ct: Volume, geometry: Geometry, noise: Noise, rng: np.random.Genera
         noise.drawn_onto(clean, rng),
         geometry,
         noise,
+        water_per_mm,
         simulated=True,
         length_mm=length_mm,
         source_field=FieldOfView.of(ct),

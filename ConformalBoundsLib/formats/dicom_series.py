@@ -14,6 +14,8 @@ from ConformalBoundsLib.formats.placement import Placement
 from ConformalBoundsLib.formats.volume_files import VolumeFile
 from ConformalBoundsLib.volume import Array
 
+MANUFACTURER = "ConformalBounds"
+FILE_LIST = "dicom-files.txt"  # in a folder, it stands for the files that it names
 IDENTITY = (
     *("PatientName", "PatientID", "PatientBirthDate", "PatientSex"),
     *("StudyInstanceUID", "StudyDate", "StudyTime", "StudyID", "FrameOfReferenceUID"),
@@ -26,7 +28,10 @@ def headers(path: Path) -> Iterator[pydicom.FileDataset]:
 
     Other files are passed over.
     """
-    for file in sorted(path.rglob("*")) if path.is_dir() else [path]:
+    files = sorted(path.rglob("*")) if path.is_dir() else [path]
+    if (path / FILE_LIST).is_file():
+        files += map(Path, (path / FILE_LIST).read_text(encoding="utf-8").splitlines())
+    for file in files:
         if not file.is_file() or file.name.startswith("."):
             continue
         try:
@@ -36,6 +41,10 @@ def headers(path: Path) -> Iterator[pydicom.FileDataset]:
             continue
         except (EOFError, ValueError, NotImplementedError) as error:
             raise UserError(f"{file} is a damaged DICOM file. Export the series again.") from error
+
+
+def identity_of(header: pydicom.Dataset) -> dict[str, str]:
+    return {key: str(header.get(key)) for key in (*IDENTITY, "PatientPosition") if header.get(key)}
 
 
 def _is_ct_slice(header: pydicom.Dataset) -> bool:
@@ -75,7 +84,8 @@ class Series:
             )
         self._slices, self.placement = _stacked(stacks[0], folder)
         first = self._slices[0]
-        self.identity = {key: str(first.get(key)) for key in IDENTITY if first.get(key)}
+        self.identity = identity_of(first)
+        self.is_sample = first.get("Manufacturer") == MANUFACTURER
 
     def values(self) -> Array:
         """The voxels as [column, row, slice], each slice with its own rescaling applied."""

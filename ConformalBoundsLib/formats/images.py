@@ -18,6 +18,7 @@ from ConformalBoundsLib.volume import AIR_HU, Volume
 
 SAMPLE_FIELD = "ConformalBounds_Sample"
 LOWEST_HU, HIGHEST_HU = -1024, 32767
+NIFTI_NOTE = "ITK_FileNotes"
 DICOM_MODALITY = "0008|0060"
 
 
@@ -64,7 +65,13 @@ def read_image(path: Path) -> Image:
         )
     volume = source.placement.to_patient(np.maximum(values, LOWEST_HU), outside=AIR_HU)
     identity = source.identity if isinstance(source, Series) else {}
-    return Image(volume, source.placement, identity, SAMPLE_FIELD in fields)
+    marked = SAMPLE_FIELD in fields or fields.get(NIFTI_NOTE, "").startswith(SAMPLE_FIELD)
+    return Image(
+        volume,
+        source.placement,
+        identity,
+        source.is_sample if isinstance(source, Series) else marked,
+    )
 
 
 def read_full_ct(path: Path) -> Image:
@@ -81,6 +88,10 @@ def write_image(
 ) -> None:
     """Write whole HU, on the voxels of `like` if given. A sample is marked as one."""
     values = like.from_patient(volume, AIR_HU) if like else volume.values
-    fields = {} if sample is None else {SAMPLE_FIELD: str(sample)}
+    fields = (
+        {}
+        if sample is None
+        else {SAMPLE_FIELD: str(sample), NIFTI_NOTE: f"{SAMPLE_FIELD} NOT FOR PLANNING"}
+    )
     whole = np.rint(values).clip(LOWEST_HU, HIGHEST_HU).astype(np.int16)
     write_volume_file(path, whole, like or placement_of(volume.grid), fields)

@@ -1,5 +1,6 @@
 """A scan's folder: `projections.mha`, RTK's `geometry.xml` and an optional `scan.json`."""
 
+from contextlib import suppress
 from dataclasses import asdict, replace
 from pathlib import Path
 
@@ -24,7 +25,15 @@ def is_scan(path: Path) -> bool:
     return (path / PROJECTIONS).is_file() or (path / GEOMETRY).is_file()
 
 
-def read_scan(folder: Path) -> Scan:
+def scan_identity(folder: Path) -> dict[str, str]:
+    """Whose a scan is, without reading it. A damaged file is left for `read_scan` to report."""
+    with suppress(UserError, TypeError, ValueError):
+        return dict(FORMAT.read(folder / DETAILS).get("identity", {}))
+    return {}
+
+
+def read_scan(folder: Path, water_per_mm: float = WATER_PER_MM) -> Scan:
+    """`water_per_mm` stands unless the scan gives its own."""
     for name in (PROJECTIONS, GEOMETRY):
         if not (folder / name).is_file():
             raise UserError(
@@ -37,7 +46,7 @@ def read_scan(folder: Path) -> Scan:
             f"{folder} has {len(projections)} projections but {len(views)} angles. "
             "Use the geometry that was saved with these projections."
         )
-    scan = Scan(projections, Geometry(views, detector))
+    scan = Scan(projections, Geometry(views, detector), water_per_mm=water_per_mm)
     return _with_details(scan, folder / DETAILS) if (folder / DETAILS).exists() else scan
 
 
@@ -75,7 +84,7 @@ def _with_details(scan: Scan, path: Path) -> Scan:
             scan,
             geometry=replace(scan.geometry, isocentre_mm=isocentre, patient_position=position),
             noise=from_mapping(Noise(), noise, str(path)) if noise else None,
-            water_per_mm=float(details.pop("water_per_mm", WATER_PER_MM)),
+            water_per_mm=float(details.pop("water_per_mm", scan.water_per_mm)),
             simulated=details.pop("simulated", False) is True,
             length_mm=(float(length[0]), float(length[1])) if length else None,
             source_digest=details.pop("source_digest", None),

@@ -1,7 +1,8 @@
 """3D Slicer's `.seg.nrrd`: label maps in layers, so that structures may overlap."""
 
+import json
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
@@ -13,10 +14,12 @@ from ConformalBoundsLib.formats.placement import Placement
 from ConformalBoundsLib.formats.volume_files import (
     SEGMENTATION_SUFFIX,
     VolumeFile,
+    placement_of,
     write_volume_file,
 )
-from ConformalBoundsLib.volume import Array, Volume
+from ConformalBoundsLib.volume import Array, Grid, Volume
 
+SHARES_FIELD = "ConformalBounds_Structures"
 AUTHOR_FIELD = "ConformalBounds_Segmentation"
 
 
@@ -58,7 +61,24 @@ def write_segmentation(path: Path, structures: Mapping[str, Volume], placement: 
     write_volume_file(path, np.stack(layers) if len(layers) > 1 else layers[0], placement, fields)
 
 
-def read_segmentation(path: Path, only: Collection[str] | None = None) -> dict[str, Volume]:
+def write_shares(path: Path, structures: Mapping[str, Volume], grid: Grid) -> None:
+    """Partial volumes, which a label map loses, in 1/250ths."""
+    shares = np.stack([share.resampled(grid, outside=0).values for share in structures.values()])
+    fields = {SHARES_FIELD: json.dumps(list(structures))}
+    write_volume_file(path, np.rint(shares * 250).astype(np.uint8), placement_of(grid), fields)
+
+
+def read_shares(path: Path) -> dict[str, Volume]:
+    file = VolumeFile(path)
+    with damage_reported(path):
+        layers = zip(json.loads(file.fields[SHARES_FIELD]), file.layers(), strict=True)
+        return {
+            name: file.placement.to_patient(layer / np.float32(250), outside=0)
+            for name, layer in layers
+        }
+
+
+def read_segmentation(path: Path) -> dict[str, Volume]:
     """Each segment's mask, by its name."""
     file = VolumeFile(path)
     prefixes = sorted(
@@ -73,8 +93,6 @@ def read_segmentation(path: Path, only: Collection[str] | None = None) -> dict[s
     layers, masks = file.layers(), {}
     for prefix in prefixes:
         name = file.fields[f"{prefix}Name"]
-        if only is not None and name not in only:
-            continue
         if name in masks:
             raise UserError(f"{path} has two segments named '{name}'. Rename or delete one.")
         with damage_reported(path):

@@ -24,7 +24,7 @@ def is_volume_file(path: Path) -> bool:
     return (
         path.is_file()
         and name.endswith(SUFFIXES)
-        and not name.endswith((SEGMENTATION_SUFFIX, DOSE_SUFFIX))
+        and not name.endswith((SEGMENTATION_SUFFIX, DOSE_SUFFIX, ".shares.nrrd"))
     )
 
 

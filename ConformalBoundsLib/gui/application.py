@@ -6,15 +6,19 @@ slicer-core has none of these, so the tests run them against a stand-in.
 import importlib.metadata
 import shutil
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import qt
 import slicer
 
 from ConformalBoundsLib.errors import UserError
+from ConformalBoundsLib.formats.dicom_series import MANUFACTURER, headers, identity_of
 
 ROOT = Path(__file__).resolve().parents[2]
 RESOURCES = ROOT / "Resources"
+INTERPRETER_SETTING = "ConformalBounds/Interpreter"
 SLICERS_OWN_LIBRARIES = ("numpy", "scipy", "SimpleITK", "pydicom", "highdicom", "vtk", "pillow")
 
 
@@ -22,8 +26,16 @@ def module_logic(name: str) -> Any:
     return slicer.app.applicationLogic().GetModuleLogic(name)
 
 
+def chosen_interpreter() -> str:
+    return str(qt.QSettings().value(INTERPRETER_SETTING) or "")
+
+
+def choose_interpreter(path: str) -> None:
+    qt.QSettings().setValue(INTERPRETER_SETTING, path.strip())
+
+
 def interpreter() -> str:
-    return shutil.which("PythonSlicer") or sys.executable
+    return chosen_interpreter() or shutil.which("PythonSlicer") or sys.executable
 
 
 def results_folder() -> Path:
@@ -36,6 +48,8 @@ def temporary_folder() -> Path:
 
 def ensure_worker_packages() -> None:
     """Ask, then install what the worker lacks, holding Slicer's own libraries as they are."""
+    if chosen_interpreter():
+        return
     import slicer.packaging
 
     requirements = slicer.packaging.load_requirements(RESOURCES / "requirements.txt")
@@ -62,5 +76,73 @@ def ensure_worker_packages() -> None:
         ) from error
 
 
-def show_volume(node: Any) -> None:
-    slicer.util.setSliceViewerLayers(background=node, fit=True)
+def dicom_identity(volume: Any) -> dict[str, str]:
+    """The identity of a volume that the DICOM module loaded. Any other volume has none."""
+    instances = (volume.GetAttribute("DICOM.instanceUIDs") or "").split()
+    file = (
+        slicer.dicomDatabase.fileForInstance(instances[0])
+        if instances and slicer.dicomDatabase
+        else ""
+    )
+    header = next(headers(Path(file)), None) if file else None
+    if header is None:
+        return {}
+    if header.get("Manufacturer") == MANUFACTURER:
+        raise UserError(
+            f"'{volume.GetName()}' is a reconstruction from few views. Choose a full CT."
+        )
+    identity = identity_of(header)
+    if volume.GetParentTransformNode():
+        identity.pop("FrameOfReferenceUID", None)  # it has been moved out of that frame
+    return identity
+
+
+def database_ct_series() -> list[tuple[str, list[str]]]:
+    """A description and the files of each CT series in Slicer's DICOM database."""
+    database, found = slicer.dicomDatabase, []
+    studies = [
+        s
+        for patient in (database.patients() if database else ())
+        for s in database.studiesForPatient(patient)
+    ]
+    for series in (one for study in studies for one in database.seriesForStudy(study)):
+        files = list(database.filesForSeries(series))
+        header = next(headers(Path(files[0])), None) if len(files) > 1 else None
+        if header and header.get("Modality") == "CT":
+            words = (
+                header.get(key, "")
+                for key in ("PatientID", "StudyDate", "SeriesNumber", "SeriesDescription")
+            )
+            found.append((" ".join(str(word) for word in words if word), files))
+    return found
+
+
+def on_points_picked(view_node: Any, slot: Callable[[Any, Any], None]) -> None:
+    """The slot gets the IDs of the plot's series, and a collection of the points picked in each."""
+    manager = slicer.app.layoutManager()
+    if view_node and manager and (widget := manager.viewWidget(view_node)):
+        view_node.SetInteractionMode(view_node.InteractionModeSelectPoints)
+        widget.plotView().connect("dataSelected(vtkStringArray*,vtkCollection*)", slot)
+
+
+def set_layout(identifier: int, description: str) -> None:
+    if manager := slicer.app.layoutManager():
+        node = manager.layoutLogic().GetLayoutNode()
+        if not node.IsLayoutDescription(identifier):
+            node.AddLayoutDescription(identifier, description)
+        manager.setLayout(identifier)
+
+
+def fit_views() -> None:
+    if slicer.app.layoutManager():
+        slicer.util.resetSliceViews()
+
+
+def open_file(path: Path) -> None:
+    qt.QDesktopServices.openUrl(qt.QUrl.fromLocalFile(str(path)))
+
+
+def show_log(text: str) -> None:
+    slicer.util.infoDisplay(
+        "The log of the last job is under Show Details.", detailedText=text or "It is empty."
+    )

@@ -1,6 +1,7 @@
 """A scene without the application, from slicer-core, to save a result as a Slicer bundle."""
 
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +9,7 @@ import slicer
 
 from ConformalBoundsLib.formats.files import atomically
 from ConformalBoundsLib.gui.nodes import ResultNodes
+from ConformalBoundsLib.gui.state import State, save_state
 from ConformalBoundsLib.workflow.result import Result
 
 
@@ -39,11 +41,14 @@ class Engine:
 
 def save_scene(result: Result, metric: str, path: Path) -> None:
     engine = Engine()
-    nodes = ResultNodes(
-        engine.scene, engine.modules["Volumes"], engine.modules["Segmentations"], result
-    )
+    nodes = ResultNodes(engine.scene, engine.modules.__getitem__, result)
     nodes.show(result.answer(), metric)
-    if volume := nodes.show_contours_of_a_bound():
+    state = State().with_result(result, nodes.token)
+    save_state(
+        engine.scene, replace(state, metric=metric, alpha=str(result.alpha), method=result.method)
+    )
+    for volume, contours in list(nodes.bounds.values())[-1:]:
+        contours.SetDisplayVisibility(True)
         for view in ("Red", "Green", "Yellow"):
             layers = slicer.vtkMRMLSliceCompositeNode()
             layers.SetLayoutName(view)

@@ -1,8 +1,10 @@
 """What the module does, without its panel. It can be driven from Slicer's Python console."""
 
+import json
 import shutil
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
 from typing import Any
@@ -10,76 +12,139 @@ from typing import Any
 import slicer
 
 from ConformalBoundsLib.errors import UserError
-from ConformalBoundsLib.gui import application
-from ConformalBoundsLib.gui.nodes import ResultNodes, write_input
+from ConformalBoundsLib.formats.files import Json
+from ConformalBoundsLib.gui import application, views
+from ConformalBoundsLib.gui.input_volume import write_input
+from ConformalBoundsLib.gui.nodes import ResultNodes
+from ConformalBoundsLib.gui.state import State, load_state, save_state
 from ConformalBoundsLib.gui.worker import Worker
 from ConformalBoundsLib.progress import Progress, silent
 from ConformalBoundsLib.workflow.answers import Answer
 from ConformalBoundsLib.workflow.calibration import load_calibration
+from ConformalBoundsLib.workflow.identity import merged
 from ConformalBoundsLib.workflow.result import load_result
+from ConformalBoundsLib.workflow.samples import AS_MEASURED
 
 
 class BoundsLogic:
+    """Jobs return at once. Set the `on_…` attributes to hear from them.
+
+    `on_finished` gets an error message, or None when the job's outcome is in place.
+    """
+
     def __init__(self) -> None:
         self.nodes: ResultNodes | None = None
+        self.log: list[str] = []
+        self.on_progress: Progress = silent
+        self.on_finished: Callable[[str | None], None] = lambda error: print(error or "Done.")
+        self.on_out_of_date: Callable[[], None] = lambda: None
         self._worker: Worker | None = None
         self._job: tempfile.TemporaryDirectory[str] | None = None
+        self._watched: list[tuple[Any, int]] = []
 
     @property
     def running(self) -> bool:
         return self._worker is not None
 
-    def start(
-        self,
-        volume: Any,
-        calibration: Path,
-        side: str | None,
-        finished: Callable[[str | None], None],
-        progress: Progress = silent,
+    @property
+    def state(self) -> State:
+        return load_state(slicer.mrmlScene)
+
+    def remember(self, **changes: str) -> None:
+        save_state(slicer.mrmlScene, replace(self.state, **changes))
+
+    def run(
+        self, arguments: Sequence[str | Path], then: Callable[[Json], object] = lambda _: None
     ) -> None:
-        """Bound a scan simulated from a CT node, and return at once.
-
-        Later, `finished` gets an error message, or None once the result is in the scene.
-        """
-        if self.running:
-            raise UserError("A case is being bounded. Wait for it, or cancel it.")
-        commissioned = load_calibration(calibration)
-        commissioned.protocol_for_images()
-        commissioned.check_side(side, required=True)
+        """Start any command of the command line, and give `then` its JSON if it succeeds."""
+        self._require_idle()
         application.ensure_worker_packages()
-        out = application.results_folder() / f"{datetime.now():%Y-%m-%d %H.%M.%S}"
-        self._job = job = tempfile.TemporaryDirectory(
-            dir=application.temporary_folder(), ignore_cleanup_errors=True
-        )
-        source, result = Path(job.name) / "input.nrrd", Path(job.name) / "result"
 
-        def on_exit(error: str | None) -> None:
+        def finished(error: str | None, output: Json) -> None:
             try:
                 if error is None:
-                    out.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-                    self.open(Path(shutil.move(result, out)))
+                    then(output)
             except (UserError, OSError) as problem:
                 error = str(problem)
             self._clean_up()
-            finished(error and error.replace(str(source), f"'{volume.GetName()}'"))
+            self.on_finished(error)
+
+        self._worker = Worker(arguments, self.on_progress, finished)
+        self.log = self._worker.log
+
+    def bound(
+        self,
+        source: Any,
+        calibration: Path,
+        side: str | None,
+        identity: Mapping[str, str] | None = None,
+    ) -> None:
+        """Bound a volume node, or the path of any case, and then open the result."""
+        self._require_idle()
+        commissioned = load_calibration(calibration)
+        commissioned.protocol_for_images()
+        commissioned.check_side(side, required=True)
+        out = application.results_folder() / f"{datetime.now():%Y-%m-%d %H.%M.%S}"
+        self._job = tempfile.TemporaryDirectory(
+            dir=application.temporary_folder(), ignore_cleanup_errors=True
+        )
+        job, identity = Path(self._job.name), identity or {}
+
+        def keep_and_open(_: Json) -> None:
+            out.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            self.open(Path(shutil.move(job / "result", out)))
 
         try:
-            write_input(volume, source)
-            self._worker = Worker(
-                [
-                    "bound",
-                    str(calibration.absolute()),
-                    str(source),
-                    "--out",
-                    str(result),
-                    *(["--side", side] if side else []),
-                ],
-                progress,
-                on_exit,
+            if not isinstance(source, Path):
+                identity = merged(application.dicom_identity(source), identity)
+                write_input(source, job / "input.nrrd")
+                source = job / "input.nrrd"
+            (job / "identity.json").write_text(json.dumps(identity), encoding="utf-8")
+            arguments: list[str | Path] = [
+                "--out",
+                job / "result",
+                "--identity",
+                job / "identity.json",
+                *(["--side", side] if side else []),
+            ]
+            self.run(
+                ["bound", calibration.absolute(), source.absolute(), *arguments], keep_and_open
             )
         finally:
             if not self.running:
                 self._clean_up()
+
+    def load_demo(self) -> None:
+        self.run(
+            ["demo", "--out", application.results_folder() / "Demo"],
+            lambda made: self.open(Path(made["result"])),
+        )
+
+    def export(self, out: Path, form: str, groups: Sequence[str] = ()) -> None:
+        """Export the open result at the metric, α and method that are shown."""
+        result, state = self._open_nodes().result, self.state
+        if state.out_of_date:
+            raise UserError(
+                "A contour was edited, so the numbers no longer describe it. "
+                "Open the result again to export it as it was."
+            )
+        if load_result(result.folder).provenance != result.provenance:
+            raise UserError(
+                f"{result.folder} now holds another result than the one shown. Open it again."
+            )
+        shown = ["--metric", state.metric, "--alpha", state.alpha, "--method", state.method]
+        self.run(
+            [
+                "export",
+                result.folder,
+                "--out",
+                out.absolute(),
+                "--format",
+                form,
+                *shown,
+                *(f"--{group}" for group in groups),
+            ]
+        )
 
     def cancel(self) -> None:
         if self._worker:
@@ -88,27 +153,76 @@ class BoundsLogic:
 
     def open(self, folder: Path) -> ResultNodes:
         """Load a result's folder into the scene, sorted by its first metric."""
-        result = load_result(folder)
-        answer = result.answer()
-        logics = map(application.module_logic, ("Volumes", "Segmentations"))
-        self.nodes = ResultNodes(slicer.mrmlScene, next(logics), next(logics), result)
-        self.show(next(iter(answer.metrics)))
-        return self.nodes
+        result = load_result(folder.absolute())
+        metric = next(iter(result.answer().metrics))
+        nodes = ResultNodes(slicer.mrmlScene, application.module_logic, result)
+        save_state(slicer.mrmlScene, self.state.with_result(result, nodes.token))
+        self._adopt(nodes, metric, result.alpha, result.method)
+        return nodes
 
-    def show(self, metric: str, alpha: float | None = None) -> Answer:
-        """Sort the open result by another metric or α. No worker runs."""
-        if self.nodes is None:
-            raise UserError("No result is open. Bound a case, or open a result's folder.")
-        answer = self.nodes.result.answer(alpha)
-        self.nodes.show(answer, metric)
-        if volume := self.nodes.show_contours_of_a_bound():
-            application.show_volume(volume)
+    def restore(self) -> None:
+        """Take up the result of a scene that was loaded."""
+        state = self.state
+        if state.token and not (self.nodes and self.nodes.token == state.token):
+            nodes = ResultNodes(
+                slicer.mrmlScene, application.module_logic, state.result(), state.token
+            )
+            self._adopt(nodes, state.metric, float(state.alpha), state.method)
+
+    def show(
+        self,
+        metric: str,
+        alpha: float | None = None,
+        method: str | None = None,
+        sample: int = AS_MEASURED,
+    ) -> Answer:
+        """Sort the open result by another metric, α or method, and look at a sample.
+
+        No worker runs.
+        """
+        nodes = self._open_nodes()
+        answer = nodes.result.answer(alpha, method)
+        nodes.show(answer, metric, bool(self.state.out_of_date))
+        views.fill_views(
+            slicer.mrmlScene,
+            nodes,
+            nodes.pair(str(sample)) or next(iter(nodes.samples.values()), None),
+        )
+        self.remember(metric=metric, alpha=str(answer.alpha), method=answer.method)
         return answer
 
-    def reset(self) -> None:
-        """Stop any run and forget the result, as when the scene closes."""
-        self.cancel()
-        self.nodes = None
+    def forget_result(self) -> None:
+        """Its nodes stay in the scene."""
+        for segmentation, tag in self._watched:
+            segmentation.RemoveObserver(tag)
+        self.nodes, self._watched = None, []
+
+    def _adopt(self, nodes: ResultNodes, metric: str, alpha: float, method: str) -> None:
+        self.forget_result()
+        self.nodes = nodes
+        application.set_layout(views.LAYOUT_ID, views.LAYOUT)
+        self.show(metric, alpha, method)
+        application.fit_views()
+        for pair in filter(None, [*nodes.samples.values(), nodes.pair(str(AS_MEASURED))]):
+            segments = pair[1].GetSegmentation()
+            for event in (segments.SourceRepresentationModified, segments.SegmentRemoved):
+                self._watched.append((segments, segments.AddObserver(event, self._on_edit)))
+
+    def _on_edit(self, *_: Any) -> None:
+        state = self.state
+        if self.nodes and not state.out_of_date:
+            self.remember(out_of_date="yes")
+            self.show(state.metric, float(state.alpha), state.method)
+            self.on_out_of_date()
+
+    def _open_nodes(self) -> ResultNodes:
+        if self.nodes is None:
+            raise UserError("No result is open. Bound a case, or open a result's folder.")
+        return self.nodes
+
+    def _require_idle(self) -> None:
+        if self.running:
+            raise UserError("A job is running. Wait for it, or cancel it.")
 
     def _clean_up(self) -> None:
         if self._job:

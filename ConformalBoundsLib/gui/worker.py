@@ -1,11 +1,15 @@
 """Running the command line beside Slicer, without blocking its window."""
 
 import json
+import os
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from pathlib import Path
 
 import slicer
 
+from ConformalBoundsLib import __version__
+from ConformalBoundsLib.formats.files import Json
 from ConformalBoundsLib.gui import application
 from ConformalBoundsLib.progress import Progress
 
@@ -13,26 +17,28 @@ ERROR_PREFIX = "Error: "
 
 
 class Worker:
-    """One run.
-
-    `finished` gets None on success, or else a message; after `cancel` it gets nothing.
-    """
+    """One run. `finished` gets an error message or None, and the command's JSON."""
 
     def __init__(
-        self, arguments: Sequence[str], progress: Progress, finished: Callable[[str | None], None]
+        self,
+        arguments: Sequence[str | Path],
+        progress: Progress,
+        finished: Callable[[str | None, Json], None],
     ) -> None:
         self._progress, self._finished = progress, finished
-        self._log: list[str] = []
+        self._output: Json = {}
         self._cancelled = False
+        self.log: list[str] = []
+        program = [
+            application.interpreter(),
+            "-m",
+            "ConformalBoundsLib",
+            "--worker-of",
+            str(os.getpid()),
+            __version__,
+        ]
         self._process = slicer.util.launchConsoleProcess(
-            [
-                application.interpreter(),
-                "-m",
-                "ConformalBoundsLib",
-                *arguments,
-                "--progress",
-                "json",
-            ],
+            [*program, *map(str, arguments), "--progress", "json", "--json"],
             updateEnvironment={"PYTHONIOENCODING": "utf-8"},
             cwd=str(application.ROOT),
             blocking=False,
@@ -41,7 +47,10 @@ class Worker:
         )
 
     def cancel(self) -> None:
-        """Stop the children too: PythonSlicer is only a launcher."""
+        """Stop the children too, since PythonSlicer is only a launcher.
+
+        `finished` is not called.
+        """
         import psutil
 
         self._cancelled = True
@@ -53,22 +62,31 @@ class Worker:
         self._process.wait()
 
     def _on_line(self, line: str) -> None:
-        if not line.startswith('{"stage"'):
-            self._log.append(line)
+        try:
+            message = json.loads(line)
+        except ValueError:
+            message = None
+        if not isinstance(message, dict):
+            self.log.append(line)
+        elif "stage" not in message:
+            self._output = message
         elif not self._cancelled:
-            step = json.loads(line)
-            self._progress(step["stage"], step["done"], step["total"])
+            self._progress(message["stage"], message["done"], message["total"])
 
     def _on_exit(self, code: int) -> None:
         if self._cancelled:
             return
-        log = "\n".join(self._log)
-        if code == 0:
-            self._finished(None)
-        elif code == 2 and ERROR_PREFIX in log:
-            self._finished(log.split(ERROR_PREFIX, 1)[1])
-        else:
-            self._finished(
-                f"The worker stopped with code {code}. If the machine ran out of memory, close "
-                f"other programs and try again.\n{log[-1500:]}".strip()
+        log, error = "\n".join(self.log), None
+        if code == 2 and ERROR_PREFIX in log:
+            error = log.split(ERROR_PREFIX, 1)[1]
+        elif "ModuleNotFoundError" in log:
+            error = (
+                "The worker's Python lacks a package. Install conformal-bounds in it, "
+                "or choose another under Settings."
             )
+        elif code != 0:
+            error = (
+                f"The worker stopped with code {code}. If the machine ran out of memory, "
+                "close other programs and try again. The log may say more."
+            )
+        self._finished(error, self._output)

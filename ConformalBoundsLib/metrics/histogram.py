@@ -31,6 +31,11 @@ class Histogram:
             return 0.0
         return float(np.interp(dose_gy, self.doses_gy, self.share_above))
 
+    def curve(self) -> list[list[float]]:
+        """Doses in Gy and the percentages that get them, with more points at low doses."""
+        doses = np.linspace(0, np.sqrt(self.max_gy + 0.01), 80) ** 2
+        return [doses.round(3).tolist(), [round(100 * self.share_receiving(gy), 2) for gy in doses]]
+
     def dose_to_hottest(self, share: float) -> float:
         if share >= 1:
             return self.min_gy

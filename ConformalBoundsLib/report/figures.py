@@ -8,11 +8,19 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from ConformalBoundsLib.anatomy.structures import BODY, COLOURS, HEART, LUNG_L, LUNG_R
+from ConformalBoundsLib.anatomy.structures import (
+    BODY,
+    COLOURS,
+    HEART,
+    ISODOSE_COLOURS,
+    LUNG_L,
+    LUNG_R,
+)
+from ConformalBoundsLib.filters import centre_mm
 from ConformalBoundsLib.formats.doses import read_dose
 from ConformalBoundsLib.formats.files import atomically
 from ConformalBoundsLib.formats.images import read_image
-from ConformalBoundsLib.formats.segmentations import read_segmentation
+from ConformalBoundsLib.formats.segmentations import read_shares
 from ConformalBoundsLib.report.wording import (
     ENDS,
     headline,
@@ -20,11 +28,13 @@ from ConformalBoundsLib.report.wording import (
     nearest_text,
     statements,
 )
-from ConformalBoundsLib.volume import Volume
+from ConformalBoundsLib.volume import Array, Volume
+from ConformalBoundsLib.workflow.answers import Answer
+from ConformalBoundsLib.workflow.identity import patient_label
 from ConformalBoundsLib.workflow.result import Result
+from ConformalBoundsLib.workflow.samples import Record
 
 DRAWN = (BODY, LUNG_R, LUNG_L, HEART)
-ISODOSES_GY = {5: "#9999ff", 20: "#ffffff", 45: "#ff44ff", 55: "#ff0000"}
 CORONAL, AXIAL = 1, 2
 
 
@@ -57,8 +67,8 @@ def draw_slice(
             dose_gy = Volume(dose_gy.values * inside, dose_gy.grid)
         axes.contour(
             *plane(dose_gy),
-            list(ISODOSES_GY),
-            colors=list(ISODOSES_GY.values()),
+            list(ISODOSE_COLOURS),
+            colors=list(ISODOSE_COLOURS.values()),
             linewidths=1,
             linestyles="dashed",
         )
@@ -68,24 +78,27 @@ def draw_slice(
     axes.text(0.99, 0.5, "L", color="white", transform=axes.transAxes, ha="right")
 
 
-def draw_bounds(result: Result, name: str, path: Path, caption: str = "") -> None:
-    answer = result.answer()
-    metric = answer.metrics[name]
+def middle_mm(structures: dict[str, Volume]) -> Array:
+    structure = structures.get(HEART) or next(iter(structures.values()))
+    return centre_mm(structure.values, structure.grid)
+
+
+def bounds_figure(result: Result, answer: Answer, name: str) -> Figure | None:
+    metric, files = answer.metrics[name], result.samples
     nearest = {end: n for end in ENDS if (n := nearest_sample(metric, end)) is not None}
-    figure = Figure(figsize=(10, 9.5), layout="constrained")
-    figure.suptitle(headline(name, metric), fontweight="bold", parse_math=False)
-    centre = None
+    if not (nearest and result.has_images):
+        return None
+    figure = Figure(figsize=(11, 9.5), layout="constrained")
+    title = f"{patient_label(result.case.identity)}\n{headline(name, metric)}"
+    figure.suptitle(title, fontweight="bold", parse_math=False)
     panels = figure.subplots(2, 2, height_ratios=(3, 4))
+    centre = middle_mm(read_shares(files.shares(result.numbers[0])))
     for column, (end, number) in zip(panels.T, nearest.items(), strict=False):
-        image = read_image(result.samples.image(number)).volume
-        structures = read_segmentation(result.samples.segmentation(number))
-        dose = read_dose(result.samples.dose(number)).gy if metric.plan else None
-        if centre is None:
-            heart = structures[HEART]
-            centre = (
-                heart.grid.origin_mm
-                + np.argwhere(heart.values).mean(axis=0) * heart.grid.spacing_mm
-            )
+        image, structures = (
+            read_image(files.image(number)).volume,
+            read_shares(files.shares(number)),
+        )
+        dose = read_dose(files.dose(number)).gy if metric.plan else None
         for axes, normal in zip(column, (AXIAL, CORONAL), strict=True):
             draw_slice(axes, image, structures, normal, centre[normal], dose)
         column[0].set_title(
@@ -97,11 +110,36 @@ def draw_bounds(result: Result, name: str, path: Path, caption: str = "") -> Non
     if metric.plan:
         keys += [
             Line2D([], [], color=c, linestyle="dashed", label=f"{gy} Gy")
-            for gy, c in ISODOSES_GY.items()
+            for gy, c in ISODOSE_COLOURS.items()
         ]
     figure.legend(handles=keys, loc="outside right center", facecolor="0.75")
-    figure.supxlabel(
-        textwrap.fill(" ".join([caption, *statements(answer)]).strip(), 140), fontsize=9
+    return figure
+
+
+def histograms_figure(result: Result) -> Figure | None:
+    curves = [(result.samples.record(number) or Record()).histograms for number in result.numbers]
+    if not any(curves):
+        return None
+    figure = Figure(figsize=(8, 4), layout="constrained")
+    axes = figure.subplots()
+    for index, own in enumerate(curves):
+        for name, (gy, percent) in own.items():
+            label = None if index else name.replace("$", "")
+            axes.plot(gy, percent, color=COLOURS.get(name, "0.4"), linewidth=0.8, label=label)
+    axes.set(
+        xlabel="Dose (Gy)",
+        ylabel="Volume (%)",
+        xlim=(0, None),
+        ylim=(0, 101),
+        title=f"All {len(curves)} samples",
     )
+    axes.legend()
+    return figure
+
+
+def draw_bounds(result: Result, name: str, path: Path, caption: str) -> None:
+    answer = result.answer()
+    figure = bounds_figure(result, answer, name) or Figure()
+    figure.supxlabel(textwrap.fill(" ".join([caption, *statements(answer)]), 150), fontsize=9)
     with atomically(path) as partial:
         figure.savefig(partial, dpi=110)

@@ -7,7 +7,6 @@ from ConformalBoundsLib.workflow.answers import Answer, MetricAnswer
 
 def _row(name: str, metric: MetricAnswer) -> dict[str, str]:
     row = {"Metric": name, "Interval": interval_text(name, metric)}
-    row["Plan"] = metric.plan.description if metric.plan else ""
     row["Truth"] = "" if metric.truth is None else value_text(name, metric, metric.truth)
     row["Limit"] = "" if metric.limit is None else f"< {metric.limit:g}"
     row["Verdict"] = metric.verdict or ""
@@ -18,8 +17,10 @@ def _row(name: str, metric: MetricAnswer) -> dict[str, str]:
             if number is None
             else f"#{number}: {value_text(name, metric, metric.values[number])}"
         )
-        row[f"Nearest {end}"] = text
+        error = getattr(metric.retrieval, f"{end}_error_percent")
+        row[f"Nearest {end}"] = text if error is None else f"{text} ({error:+.0f}%)"
     row["Outliers"] = f"{len(metric.retrieval.outliers)} of {len(metric.values)}"
+    row["Plan"] = metric.plan.description if metric.plan else ""
     return row
 
 
@@ -28,6 +29,19 @@ def interval_columns(answer: Answer) -> dict[str, list[str]]:
     rows = [_row(name, metric) for name, metric in answer.metrics.items()]
     columns = {heading: [row[heading] for row in rows] for heading in rows[0]}
     return {heading: cells for heading, cells in columns.items() if any(cells)}
+
+
+def review_columns(answer: Answer, commissioned: Answer) -> dict[str, list[str]]:
+    """The commissioned verdict stays in view when α or the method is changed."""
+    columns = interval_columns(answer)
+    if answer.exploratory and "Verdict" in columns:
+        columns["Exploratory verdict"] = columns["Verdict"]
+        columns["Verdict"] = [metric.verdict or "" for metric in commissioned.metrics.values()]
+        return {
+            "Commissioned verdict" if key == "Verdict" else key: cells
+            for key, cells in columns.items()
+        }
+    return columns
 
 
 def measured_columns(values: dict[str, float], plan: str | None) -> dict[str, list[str]]:

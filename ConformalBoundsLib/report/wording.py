@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from decimal import ROUND_CEILING, ROUND_FLOOR, ROUND_HALF_EVEN, Decimal
 
-from ConformalBoundsLib.metrics.names import unit_of
+from ConformalBoundsLib.metrics.names import recognised, unit_of
 from ConformalBoundsLib.workflow.answers import Answer, MetricAnswer
 from ConformalBoundsLib.workflow.stages import EXTERNAL
 from ConformalBoundsLib.workflow.verdicts import EXCEEDED, MET
@@ -32,9 +32,15 @@ def value_text(name: str, metric: MetricAnswer, value: float) -> str:
 
 
 def end_text(name: str, metric: MetricAnswer, end: str) -> str:
-    """Rounded outwards, so that what is shown contains the interval."""
+    """Rounded outwards, to contain the interval, and clipped to what is physically possible."""
     rounding = ROUND_FLOOR if end == "lower" else ROUND_CEILING
-    return _formatter(name, metric)(getattr(metric.interval, end), rounding)
+    value = getattr(metric.interval, end)
+    if (known := recognised(name)) and not known.is_function and math.isfinite(value):
+        value = min(
+            max(value, -math.inf if known.unit == "HU" else 0),
+            100 if known.unit == "%" else math.inf,
+        )
+    return _formatter(name, metric)(value, rounding)
 
 
 def interval_text(name: str, metric: MetricAnswer) -> str:
@@ -64,6 +70,18 @@ def nearest_text(name: str, metric: MetricAnswer, end: str, number: int) -> str:
     """A sample can lie well inside the bound that it stands for, so both numbers are given."""
     value = value_text(name, metric, metric.values[number])
     return f"nearest {end} bound: {value}; bound {end_text(name, metric, end)}"
+
+
+def retrieval_remarks(metric: MetricAnswer) -> list[str]:
+    found, lines = metric.retrieval, []
+    if found.lower_sample is not None and found.lower_sample == found.upper_sample:
+        lines.append(
+            f"Sample {found.lower_sample} is the nearest to both ends, "
+            "so both bounds show the same image."
+        )
+    if not found.inliers:
+        lines.append("Every sample is an outlier: none lies inside the interval.")
+    return [*lines, "An inlier agrees with this metric's interval. It is not thereby accurate."]
 
 
 def verdict_text(metric: MetricAnswer) -> str:

@@ -44,7 +44,7 @@ def simulate_scan(ct: Image, protocol: Protocol, seed: int, number: int = 1) -> 
     detector = Detector(settings.detector_pixels, settings.pixel_mm)
     geometry = Geometry(views, detector, _isocentre_mm(ct.volume, settings))
     return replace(
-        simulate(ct.volume, geometry, protocol.noise, rng),
+        simulate(ct.volume, geometry, protocol.noise, rng, settings.water_per_mm),
         source_digest=digest,
         identity=ct.identity,
     )

@@ -12,6 +12,7 @@ from ConformalBoundsLib.errors import MismatchError
 from ConformalBoundsLib.formats.files import Json
 from ConformalBoundsLib.metrics.names import parse_metric
 from ConformalBoundsLib.workflow.calibration import Calibration
+from ConformalBoundsLib.workflow.likeness import spread_note, trait_notes
 from ConformalBoundsLib.workflow.protocol import Process, differences
 from ConformalBoundsLib.workflow.stages import EXTERNAL
 from ConformalBoundsLib.workflow.verdicts import CANNOT_TELL, MET, parse_limits, verdict
@@ -34,6 +35,8 @@ class Case:
     notes: list[str] = field(default_factory=list)
     doubts: list[str] = field(default_factory=list)
     functions_digest: str | None = None
+    traits: dict[str, float] = field(default_factory=dict)
+    identity: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -126,6 +129,7 @@ def answer(
             ends, retrieve(values, ends), values, case.truth.get(column), limit, word, plan
         )
     notes = [
+        *_unlikeness(calibration, case, columns),
         *case.notes,
         *(
             f"{m} is not bounded: the case has no values of it."
@@ -176,6 +180,21 @@ def _matched_columns(calibration: Calibration, case: Case) -> dict[str, str]:
     calibration.check_sample_count(len(next(iter(case.values.values()))))
     calibration.check_patient(case.digests)
     return columns
+
+
+def _unlikeness(calibration: Calibration, case: Case, columns: dict[str, str]) -> list[str]:
+    found = trait_notes(case.traits, [patient.traits for patient in calibration.patients])
+    for name, column in columns.items():
+        found += spread_note(
+            name,
+            list(case.values[column].values()),
+            [p.samples[name] for p in calibration.patients],
+        )
+    return (
+        [f"This case is unlike the cohort, and the guarantee assumes likeness: {'; '.join(found)}."]
+        if found
+        else []
+    )
 
 
 def _caveats(calibration: Calibration, case: Case) -> list[str]:

@@ -5,9 +5,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from ConformalBoundsLib.anatomy.structures import BODY, ISODOSES
 from ConformalBoundsLib.errors import AnatomyError
 from ConformalBoundsLib.formats.doses import write_dose
-from ConformalBoundsLib.formats.segmentations import read_segmentation, write_segmentation
+from ConformalBoundsLib.formats.segmentations import read_shares, write_segmentation, write_shares
 from ConformalBoundsLib.formats.volume_files import placement_of
 from ConformalBoundsLib.metrics.distances import hausdorff_mm, majority_vote
 from ConformalBoundsLib.metrics.functions import Functions
@@ -15,6 +16,7 @@ from ConformalBoundsLib.metrics.measuring import measure
 from ConformalBoundsLib.metrics.names import Metric, parse_metric
 from ConformalBoundsLib.volume import Grid, Volume
 from ConformalBoundsLib.workflow.findings import Examination, Given
+from ConformalBoundsLib.workflow.likeness import traits_of
 from ConformalBoundsLib.workflow.protocol import Protocol
 from ConformalBoundsLib.workflow.samples import TRUTH, Record, SampleFolder
 
@@ -72,14 +74,12 @@ class Assessor:
         except AnatomyError as error:
             record = Record(refusal=str(error))
         else:
-            if contours:
-                write_segmentation(
-                    folder.segmentation(number),
-                    contours,
-                    placement_of(_storage_grid(given, contours)),
-                )
-            if dose := examination.planned.dose_gy if examination.planned else given.dose_gy:
-                write_dose(folder.dose(number), dose)
+            dose = examination.planned.dose_gy if examination.planned else given.dose_gy
+            _store(folder, number, given, contours, dose)
+            curves = {name: histogram.curve() for name, histogram in examination.histograms.items()}
+            record = replace(
+                record, histograms=curves, traits=traits_of(given.image) if given.image else {}
+            )
         record = replace(record, recipe=self._recipe, source=source)
         folder.save_record(number, record)
         return record
@@ -90,9 +90,7 @@ class Assessor:
         if not metrics or any(record.refusal for record in records.values()):
             return records
         names = {metric.structure for metric in metrics}
-        contours = {
-            number: read_segmentation(folder.segmentation(number), names) for number in records
-        }
+        contours = {number: read_shares(folder.shares(number)) for number in records}
         votes = {
             name: majority_vote([own[name] for n, own in contours.items() if n != TRUTH])
             for name in sorted(names)
@@ -113,6 +111,32 @@ class Assessor:
             completed[number] = replace(record, values=record.values | distances)
             folder.save_record(number, completed[number])
         return completed
+
+
+def _store(
+    folder: SampleFolder,
+    number: int,
+    given: Given,
+    contours: dict[str, Volume],
+    dose_gy: Volume | None,
+) -> None:
+    """The shares are to compute with.
+
+    The label map is for Slicer to show, so it has isodoses too.
+    """
+    if dose_gy is not None:
+        write_dose(folder.dose(number), dose_gy)
+    if not contours:
+        return
+    grid, shown = _storage_grid(given, contours), dict(contours)
+    write_shares(folder.shares(number), contours, grid)
+    if dose_gy is not None:
+        dose = dose_gy.resampled(grid, outside=0).values
+        dose = dose * (
+            contours[BODY].resampled(grid, outside=0).values > 0.5 if BODY in contours else 1
+        )
+        shown |= {name: Volume(dose >= gy, grid) for name, gy in ISODOSES.items()}
+    write_segmentation(folder.segmentation(number), shown, placement_of(grid))
 
 
 def _storage_grid(given: Given, contours: dict[str, Volume]) -> Grid:

@@ -4,9 +4,11 @@ import shutil
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime
 from pathlib import Path
 
+from ConformalBoundsLib import __version__
 from ConformalBoundsLib.conformal.intervals import check_choice
 from ConformalBoundsLib.errors import AnatomyError, UserError
 from ConformalBoundsLib.formats.tables import Rows, is_table, read_table
@@ -14,8 +16,10 @@ from ConformalBoundsLib.progress import Progress, silent
 from ConformalBoundsLib.workflow import result as results
 from ConformalBoundsLib.workflow.answers import Answer, Case, answer, limits_for
 from ConformalBoundsLib.workflow.calibration import Calibration
+from ConformalBoundsLib.workflow.identity import Identity
+from ConformalBoundsLib.workflow.likeness import typical
 from ConformalBoundsLib.workflow.output_folders import staged
-from ConformalBoundsLib.workflow.samples import TRUTH, Record, SampleFolder
+from ConformalBoundsLib.workflow.samples import AS_MEASURED, TRUTH, Record, SampleFolder
 
 
 @dataclass(frozen=True)
@@ -29,6 +33,7 @@ class Request:
     seed: int = 0
     side: str | None = None
     functions: Path | None = None
+    identity: Identity = field(default_factory=dict)
 
 
 def bound(
@@ -63,9 +68,11 @@ def _destination(out: Path | None, digest: str) -> Iterator[Path]:
 
 def _answered(folder: Path, calibration: Calibration, case: Case, request: Request) -> Answer:
     found = answer(calibration, case, request.alpha, request.method, request.limits)
+    made = datetime.now(UTC).isoformat(timespec="seconds")
+    provenance = {"program": __version__, "made": made, "seed": request.seed}
     results.save_result(
         results.Result(
-            folder, calibration, case, found.alpha, found.method, list(request.limits), request.seed
+            folder, calibration, case, found.alpha, found.method, list(request.limits), provenance
         )
     )
     return found
@@ -93,7 +100,9 @@ def _bound_again(calibration: Calibration, earlier: results.Result, request: Req
                 ".*", request.out.name if request.out.parent == earlier.folder else ".*"
             )
             shutil.copytree(earlier.folder, folder, ignore=skipped, dirs_exist_ok=True)
-        return _answered(folder, calibration, earlier.case, replace(request, seed=earlier.seed))
+        return _answered(
+            folder, calibration, earlier.case, replace(request, seed=earlier.provenance["seed"])
+        )
 
 
 def _bound_images(
@@ -110,12 +119,14 @@ def _bound_images(
     progress("Input", 0, 1)
     assessor = Assessor(protocol, functions_for(protocol.metrics, request.functions))
     calibration.check_functions(assessor.functions.digest if assessor.functions else None)
-    source = open_case(path, assessor, request.seed)
+    source = open_case(path, assessor, request.seed, request.identity)
     calibration.check_patient(source.digests)
     calibration.check_sample_count(source.samples)
     with _destination(request.out, source.digests[0]) as scratch:
         folder = SampleFolder(scratch)
         tasks = source.prepare(folder)
+        if request.out is None:
+            tasks.pop(AS_MEASURED, None)  # it is only for looking at
         progress("Input", 1, 1)
         with local_executor(protocol, len(tasks)) as executor:
             records = dict(
@@ -123,12 +134,13 @@ def _bound_images(
                     tasks, run_all(executor, list(tasks.values()), "Samples", progress), strict=True
                 )
             )
+        records.pop(AS_MEASURED, None)
         if truth := folder.record(TRUTH):
             records[TRUTH] = truth
         case = _image_case(
             assessor.with_distances(folder, records), source.digests, source.scan, calibration
         )
-        return _answered(scratch, calibration, case, request)
+        return _answered(scratch, calibration, replace(case, identity=source.identity), request)
 
 
 def _image_case(
@@ -150,4 +162,5 @@ def _image_case(
         notes=most_telling.notes,
         doubts=sorted({doubt for record in records.values() for doubt in record.doubts}),
         functions_digest=calibration.functions_digest,
+        traits=typical([records[number].traits for number in rows.samples]),
     )

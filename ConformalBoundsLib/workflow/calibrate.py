@@ -26,6 +26,7 @@ def calibrate(
         calibration, patients = _from_study(studies.load_study(source), alpha, method)
     else:
         table = read_table(source, need_truth=True)
+        _check_nobody_is_repeated(table)
         calibration = Calibration(alpha, method, list(next(iter(table.values())).truth), [])
         patients = {name: _patient(rows, calibration.metrics, []) for name, rows in table.items()}
     if hold_out is not None:
@@ -42,6 +43,24 @@ def calibrate(
     )
 
 
+def _check_nobody_is_repeated(table: dict[str, Rows]) -> None:
+    """Two patients can share a few round numbers by chance, but not many fractional ones."""
+    first_with: dict[tuple[str, ...], str] = {}
+    for name, rows in table.items():
+        fractional = {
+            v
+            for values in (rows.truth, *rows.samples.values())
+            for v in values.values()
+            if v % 0.25
+        }
+        first = first_with.setdefault((rows.digest(), repr(rows.truth)), name)
+        if first != name and len(fractional) >= 5:
+            raise UserError(
+                f"Patients {first} and {name} have the very same values. "
+                "Each patient may count once: delete one."
+            )
+
+
 def _patient(rows: Rows, metrics: list[str], digests: list[str]) -> Patient:
     samples = {m: [rows.samples[number][m] for number in sorted(rows.samples)] for m in metrics}
     return Patient([*digests, rows.digest()], {m: rows.truth[m] for m in metrics}, samples)
@@ -56,7 +75,9 @@ def _from_study(study: Study, alpha: float, method: str) -> tuple[Calibration, d
     listed = read_table(study.folder / studies.TABLE, need_truth=False)
     metrics, included = list(study.protocol.metrics), study.in_state(studies.INCLUDED)
     patients = {
-        member.name: _patient(rows, metrics, [member.digest, *member.other_digests])
+        member.name: replace(
+            _patient(rows, metrics, [member.digest, *member.other_digests]), traits=member.traits
+        )
         for member in included
         if (member.name in listed or as_text(member.name) in listed)
         and (rows := _recorded_rows(study, member))

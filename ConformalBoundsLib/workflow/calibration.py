@@ -24,6 +24,7 @@ class Patient:
     digests: list[str]
     truth: dict[str, float]
     samples: dict[str, list[float]]
+    traits: dict[str, float] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

@@ -4,24 +4,25 @@ Each is checked against the protocol before any work is done.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from ConformalBoundsLib.ct.geometry import Scan
-from ConformalBoundsLib.errors import AnatomyError, MismatchError
+from ConformalBoundsLib.ct.geometry import ROOM_AXES, Scan
+from ConformalBoundsLib.errors import AnatomyError, MismatchError, UserError
 from ConformalBoundsLib.field_of_view import FieldOfView
 from ConformalBoundsLib.formats.exports import holds_reconstructions
 from ConformalBoundsLib.formats.files import JsonFormat, damage_reported
 from ConformalBoundsLib.formats.images import read_full_ct
-from ConformalBoundsLib.formats.scans import is_scan, read_scan, write_scan
+from ConformalBoundsLib.formats.scans import DETAILS, is_scan, read_scan, write_scan
 from ConformalBoundsLib.formats.typed import from_mapping
 from ConformalBoundsLib.workflow.acquisition import scan_digest, simulate_scan
 from ConformalBoundsLib.workflow.assessment import Assessor
 from ConformalBoundsLib.workflow.findings import Given, read_given
+from ConformalBoundsLib.workflow.identity import Identity, merged
 from ConformalBoundsLib.workflow.matching import check_scan
 from ConformalBoundsLib.workflow.protocol import differences
 from ConformalBoundsLib.workflow.ready import ready_exports
-from ConformalBoundsLib.workflow.samples import TRUTH, Record, SampleFolder
+from ConformalBoundsLib.workflow.samples import AS_MEASURED, TRUTH, Record, SampleFolder
 from ConformalBoundsLib.workflow.stages import EXTERNAL
 from ConformalBoundsLib.workflow.tasks import ReadyTask, SampleTask
 
@@ -46,9 +47,10 @@ class ImageCase:
     scan: str  # simulated, measured or unknown
     samples: int
     prepare: Callable[[SampleFolder], Tasks]
+    identity: Identity
 
 
-def open_case(path: Path, assessor: Assessor, seed: int) -> ImageCase:
+def open_case(path: Path, assessor: Assessor, seed: int, given: Identity) -> ImageCase:
     protocol = assessor.protocol
     is_external = protocol.reconstruction.method == EXTERNAL
     is_ready = (
@@ -57,7 +59,7 @@ def open_case(path: Path, assessor: Assessor, seed: int) -> ImageCase:
         or (is_external and path.is_dir())
     )
     if is_ready and not is_scan(path):
-        return _reconstructions(path, assessor)
+        return _reconstructions(path, assessor, given)
     if is_external:
         raise MismatchError(
             "The cohort brought its own reconstructions, so the case must too: "
@@ -68,29 +70,45 @@ def open_case(path: Path, assessor: Assessor, seed: int) -> ImageCase:
 
     def tasks(folder: SampleFolder, scan: Scan, ct: Path | None = None) -> Tasks:
         write_scan(folder.scan, scan)
-        return {number: SampleTask(folder, number, assessor, seed, ct) for number in numbers}
+        return {
+            number: SampleTask(folder, number, assessor, seed, ct)
+            for number in (*numbers, AS_MEASURED)
+        }
 
     if is_scan(path):
-        scan = read_scan(path)
+        scan = read_scan(path, protocol.scan.water_per_mm)
         check_scan(scan, protocol)
+        if not (path / DETAILS).exists():
+            position = given.get("PatientPosition", scan.geometry.patient_position)
+            if position not in ROOM_AXES:
+                raise UserError(f"The patient position must be one of: {', '.join(ROOM_AXES)}.")
+            scan = replace(scan, geometry=replace(scan.geometry, patient_position=position))
+        own = {"PatientPosition": scan.geometry.patient_position, **scan.identity}
+        scan = replace(scan, identity=merged(own, given))
         kind = "simulated" if scan.simulated else "measured"
         return ImageCase(
-            [scan_digest(scan)], kind, len(numbers), lambda folder: tasks(folder, scan)
+            [scan_digest(scan)],
+            kind,
+            len(numbers),
+            lambda folder: tasks(folder, scan),
+            scan.identity,
         )
 
     ct = read_full_ct(path)
+    ct = replace(ct, identity=merged(ct.identity, given))
 
     def rehearse(folder: SampleFolder) -> Tasks:
         if refusal := assessor.assess_into(folder, TRUTH, Given(ct.volume)).refusal:
             raise AnatomyError(refusal)
         return tasks(folder, simulate_scan(ct, protocol, seed), path)
 
-    return ImageCase([ct.volume.digest()], "simulated", len(numbers), rehearse)
+    return ImageCase([ct.volume.digest()], "simulated", len(numbers), rehearse, ct.identity)
 
 
-def _reconstructions(path: Path, assessor: Assessor) -> ImageCase:
+def _reconstructions(path: Path, assessor: Assessor, given: Identity) -> ImageCase:
     exports = ready_exports(path, assessor.protocol)
-    digests = [read_given(exports[number]).digest() for number in (TRUTH, 1) if number in exports]
+    firsts = [read_given(exports[number]) for number in (TRUTH, 1) if number in exports]
+    digests, own = [first.digest() for first in firsts], firsts[-1].identity
     kind, seen = "unknown", None
     if (path / ENSEMBLE).is_file() and assessor.protocol.reconstruction.method != EXTERNAL:
         origin = ENSEMBLE_FORMAT.read(path / ENSEMBLE)
@@ -109,6 +127,7 @@ def _reconstructions(path: Path, assessor: Assessor) -> ImageCase:
                     f"{changed.rstrip('.')}. Bound the scan itself."
                 )
             digests, kind = [origin["digest"]], "simulated" if origin["simulated"] else "measured"
+            own = origin["identity"]
             seen = from_mapping(FieldOfView(), origin["field_of_view"], ENSEMBLE)
 
     def tasks(folder: SampleFolder) -> Tasks:
@@ -117,4 +136,4 @@ def _reconstructions(path: Path, assessor: Assessor) -> ImageCase:
             for number, export in exports.items()
         }
 
-    return ImageCase(digests, kind, len(exports.keys() - {TRUTH}), tasks)
+    return ImageCase(digests, kind, len(exports.keys() - {TRUTH}), tasks, merged(own, given))

@@ -1,9 +1,9 @@
 """Commissioning: every patient's truth and samples, into a study that resumes where it stopped."""
 
 import shutil
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Executor
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
@@ -12,12 +12,14 @@ from filelock import FileLock, Timeout
 from ConformalBoundsLib.errors import MismatchError, UserError
 from ConformalBoundsLib.formats.files import private_folder, visible_entries
 from ConformalBoundsLib.formats.tables import Rows, write_table
+from ConformalBoundsLib.formats.typed import suggestion
 from ConformalBoundsLib.metrics.functions import functions_for
 from ConformalBoundsLib.progress import Progress, silent
 from ConformalBoundsLib.workflow import study as studies
 from ConformalBoundsLib.workflow.assessment import Assessor
 from ConformalBoundsLib.workflow.enrolment import EnrolTask, find_patients, registered
 from ConformalBoundsLib.workflow.executors import local_executor, run_all
+from ConformalBoundsLib.workflow.likeness import typical
 from ConformalBoundsLib.workflow.protocol import Protocol, differences, fingerprint, revised
 from ConformalBoundsLib.workflow.ready import protocol_for_cohort, ready_exports
 from ConformalBoundsLib.workflow.samples import TRUTH, Record
@@ -35,6 +37,8 @@ class Options:
     side: str | None = None
     added_metrics: Sequence[str] = ()
     functions: Path | None = None
+    exclusions: Mapping[str, str] = field(default_factory=dict)
+    enrol_only: bool = False
 
 
 def commission(cohort: Path, out: Path, options: Options, progress: Progress = silent) -> Study:
@@ -49,7 +53,9 @@ def commission(cohort: Path, out: Path, options: Options, progress: Progress = s
             study = _opened(out, patients, options)
             functions = functions_for(study.protocol.metrics, options.functions)
             study = replace(study, functions_digest=functions.digest if functions else None)
-            return _run(study, Assessor(study.protocol, functions), patients, progress)
+            return _run(
+                study, Assessor(study.protocol, functions), patients, options.enrol_only, progress
+            )
     except Timeout as error:
         raise UserError(f"Another run is commissioning {out}. Wait for it, or stop it.") from error
 
@@ -79,10 +85,22 @@ def _opened(out: Path, patients: dict[str, Path], options: Options) -> Study:
     )
     # New metrics are stored only after enrolment, so one that cannot be measured does not stay.
     studies.save_study(study)
-    return replace(study, protocol=protocol)
+    for name, reason in options.exclusions.items():
+        if name not in patients or not reason.strip():
+            raise UserError(
+                f"To exclude '{name}', name a patient and give a reason. "
+                f"{suggestion(name, patients)}"
+            )
+    return replace(study, protocol=protocol, exclusions={**study.exclusions, **options.exclusions})
 
 
-def _run(study: Study, assessor: Assessor, patients: dict[str, Path], progress: Progress) -> Study:
+def _run(
+    study: Study,
+    assessor: Assessor,
+    patients: dict[str, Path],
+    enrol_only: bool,
+    progress: Progress,
+) -> Study:
     study.log(
         f"Started with {len(patients)} patients, fingerprint {fingerprint(study.process)}, "
         f"seed {study.seed}."
@@ -95,6 +113,8 @@ def _run(study: Study, assessor: Assessor, patients: dict[str, Path], progress: 
             study, members=registered(study, run_all(executor, enrolments, "Full CTs", progress))
         )
         studies.save_study(study)
+        if enrol_only:
+            return study
         records = _measured(study, assessor, patients, executor, progress)
     return _finished(study, records)
 
@@ -142,6 +162,7 @@ def _finished(study: Study, records: dict[str, dict[int, Record]]) -> Study:
                 member = replace(member, state=studies.EXCLUDED_BY_RULE, reason=refusals[0])
             else:
                 samples = {n: record.values for n, record in own.items() if n != TRUTH}
+                member = replace(member, traits=typical([own[n].traits for n in samples]))
                 table[member.name] = Rows(own[TRUTH].values, samples)
         if member.state != studies.INCLUDED and member.digest:
             study.log(f"Patient {member.digest[:16]}: {member.state}. {member.reason}")

@@ -21,6 +21,7 @@ NOTICE = (
     "The demo's patients are computer-made phantoms, not people. "
     "Its calibration is for phantoms alone."
 )
+IDENTITY = {"PatientName": "Demo phantom", "PatientID": "PHANTOM"}
 MARKER = "PHANTOMS.txt"
 
 
@@ -46,5 +47,10 @@ def run_demo(out: Path, seed: int = 0, progress: Progress = silent) -> Result:
     commission(out / "cohort", out / "study", Options(protocol, seed), progress)
     calibration = calibrate(out / "study")
     save_calibration(out / "calibration.json", calibration)
-    bound(calibration, case, Request(out / "result", seed=seed, side=protocol.dose.side), progress)
+    bound(
+        calibration,
+        case,
+        Request(out / "result", seed=seed, side=protocol.dose.side, identity=IDENTITY),
+        progress,
+    )
     return load_result(out / "result")

@@ -12,6 +12,7 @@ from ConformalBoundsLib.formats.scans import GEOMETRY, is_scan, read_scan, write
 from ConformalBoundsLib.formats.volume_files import is_volume_file, stem
 from ConformalBoundsLib.workflow.assessment import Assessor
 from ConformalBoundsLib.workflow.findings import Given, read_given
+from ConformalBoundsLib.workflow.identity import person
 from ConformalBoundsLib.workflow.matching import check_scan
 from ConformalBoundsLib.workflow.ready import ready_exports
 from ConformalBoundsLib.workflow.samples import TRUTH
@@ -108,6 +109,7 @@ class EnrolTask:
             samples=protocol.ensemble.samples,
             scan="measured" if own else "simulated",
             other_digests=[scan_digest(own)] if own else [],
+            person=person(ct.identity),
             notes=truth.notes + truth.doubts,
         )
 
@@ -121,7 +123,7 @@ class EnrolTask:
         try:
             if len(folders) > 1:
                 raise UserError("Their folder holds more than one scan. Keep one.")
-            scan = read_scan(folders[0]) if folders else None
+            scan = read_scan(folders[0], self.study.protocol.scan.water_per_mm) if folders else None
             if scan is None or scan.simulated:
                 return None
             check_scan(scan, self.study.protocol)
@@ -138,12 +140,28 @@ def registered(study: Study, offered: list[Member]) -> list[Member]:
         if member.digest and first_with.setdefault(member.digest, member) is not member:
             reason = f"Their CT is the same as that of {first_with[member.digest].name}."
             member = Member(member.name, "", EXCLUDED_ON_FULL_CT, reason)
+        elif member.state == INCLUDED and member.name in study.exclusions:
+            seen = study.samples(member.digest).has_measured_samples()
+            member = replace(
+                member,
+                state=REMOVED_LATER if seen else EXCLUDED_ON_FULL_CT,
+                reason=study.exclusions[member.name],
+            )
+        elif (
+            member.state == INCLUDED
+            and member.person
+            and first_with.setdefault(member.person, member) is not member
+        ):
+            reason = (
+                f"They have the patient ID of {first_with[member.person].name}, "
+                "and a patient may count once."
+            )
+            member = Member(member.name, "", EXCLUDED_ON_FULL_CT, reason)
         members.append(member)
     names = {member.name for member in members if member.state == INCLUDED}
+    kept = {member.digest for member in members}
     for old in study.members:
-        gone = old.digest not in first_with and (
-            old.name not in names or old.state == REMOVED_LATER
-        )
+        gone = old.digest not in kept and (old.name not in names or old.state == REMOVED_LATER)
         if gone and old.digest and study.samples(old.digest).has_measured_samples():
             reason = (
                 "Their CT has left the cohort. They still count, as the worst case, "

@@ -41,7 +41,7 @@ def reconstruct_into(
     progress: Progress = silent,
 ) -> Reconstructed:
     """`seconds` runs from projections in memory to samples in memory, and leaves out imports."""
-    scan, count = scans.read_scan(scan_path), protocol.ensemble.samples
+    scan, count = scans.read_scan(scan_path, protocol.scan.water_per_mm), protocol.ensemble.samples
     digest, placement = scan_digest(scan), read_placement(like) if like else None
     if count > 1:
         check_can_make_ensemble(scan, protocol)
@@ -69,6 +69,7 @@ def reconstruct_into(
             "simulated": scan.simulated,
             "process": protocol.process(),
             "field_of_view": asdict(scan.field_of_view),
+            "identity": scan.identity,
             "departure": departure,
         }
         ENSEMBLE_FORMAT.write(scratch / ENSEMBLE, origin)

@@ -1,5 +1,6 @@
 """Running independent tasks on all of this machine's cores."""
 
+import math
 import multiprocessing
 import os
 import signal
@@ -36,14 +37,32 @@ def _exit_with_parent() -> None:
         os._exit(1)
 
 
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def estimate_text(protocol: Protocol, patients: int) -> str:
+    """A rough guide, scaled from the quick preset on one core of a desktop processor."""
+    samples, voxels = (
+        patients * protocol.ensemble.samples,
+        (5 / protocol.reconstruction.voxel_mm) ** 3,
+    )
+    minutes, gigabytes = (
+        samples * (0.8 + 1.4 * voxels) / _cores() / 60,
+        samples * (1.5 + 0.7 * voxels) / 1000,
+    )
+    return (
+        f"{patients} patients need roughly {math.ceil(minutes)} min on this machine, "
+        f"and {gigabytes + 0.05:.1f} GB of disk."
+    )
+
+
 @contextmanager
 def local_executor(protocol: Protocol, most_tasks: int) -> Iterator[Executor]:
     """A process for each core that there is work and memory for. Spare cores become threads."""
     if protocol.anatomy.segmenter == "totalsegmentator":
         most_tasks = 1  # it needs many gigabytes, and all its runs rewrite one settings file
-    cores = (
-        len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    )
+    cores = _cores()
     workers = max(min(cores, most_tasks, psutil.virtual_memory().available // BYTES_PER_WORKER), 1)
     spawn = multiprocessing.get_context("spawn")
     executor = ProcessPoolExecutor(workers, spawn, _start_worker, (cores // workers,))

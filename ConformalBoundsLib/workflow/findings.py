@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -30,6 +30,7 @@ class Given:
     structures: StructureSet | None = None
     dose_gy: Volume | None = None
     seen: FieldOfView | None = None
+    identity: dict[str, str] = field(default_factory=dict)
 
     def digest(self) -> str:
         """Identifies the image or, without one, the dose or the structures' file."""
@@ -59,7 +60,12 @@ def read_given(export: Export) -> Given:
                 "so they cannot be laid "
                 "over each other. Export the CT, structures and dose of one plan."
             )
-    return Given(image.volume if image else None, structures, dose.gy if dose else None)
+    return Given(
+        image.volume if image else None,
+        structures,
+        dose.gy if dose else None,
+        identity=image.identity if image else {},
+    )
 
 
 class Examination:
@@ -70,7 +76,7 @@ class Examination:
         self.notes: list[str] = []
         self.structures: dict[str, Volume] = {}
         self.planned: PlannedDose | None = None
-        self._histograms: dict[str, Histogram] = {}
+        self.histograms: dict[str, Histogram] = {}
 
     @property
     def image(self) -> Volume:
@@ -108,9 +114,9 @@ class Examination:
         return self.structures[name]
 
     def histogram(self, name: str) -> Histogram:
-        if name not in self._histograms:
-            self._histograms[name] = histogram(name, self.structure(name), self.dose_gy)
-        return self._histograms[name]
+        if name not in self.histograms:
+            self.histograms[name] = histogram(name, self.structure(name), self.dose_gy)
+        return self.histograms[name]
 
     def contours(self, also: Iterable[str]) -> dict[str, Volume]:
         """Of given structures, those that were measured; of the segmenter's, all."""

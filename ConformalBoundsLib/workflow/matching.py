@@ -19,6 +19,10 @@ def check_scan(scan: Scan, protocol: Protocol) -> None:
     )
     if scan.noise is not None and scan.noise != protocol.noise:
         found.append(f"its noise is {scan.noise}, not {protocol.noise}")
+    if abs(scan.water_per_mm / protocol.scan.water_per_mm - 1) > TOLERANCE:
+        found.append(
+            f"its water value is {scan.water_per_mm:g}/mm, not {protocol.scan.water_per_mm:g}/mm"
+        )
     if found:
         raise MismatchError(
             f"The scan does not match the protocol: {'; '.join(found)}. "
@@ -39,13 +43,19 @@ def check_can_make_ensemble(scan: Scan, protocol: Protocol) -> None:
         )
 
 
+def is_evenly_spaced(geometry: Geometry) -> bool:
+    """The widest gap is left out, because it may be what a short arc does not cover."""
+    inner = np.sort(geometry.gaps_deg)[:-1]
+    return bool(np.all(np.abs(inner - inner.mean()) <= EVEN_WITHIN * inner.mean()))
+
+
 def _orbit_differences(geometry: Geometry, wanted: ScanSettings) -> list[str]:
     views, gaps = len(geometry.views), geometry.gaps_deg
     found = [] if views == wanted.views else [f"it has {views} views, not {wanted.views}"]
     if views < 3:
         return found
     inner = np.sort(gaps)[:-1]
-    even = bool(np.abs(inner - inner.mean()).max() <= EVEN_WITHIN * inner.mean())
+    even = is_evenly_spaced(geometry)
     if even != (wanted.angles == "even"):
         found.append(
             f"its views are {'evenly' if even else 'not evenly'} spaced, unlike the protocol's"

@@ -30,7 +30,8 @@ def staged(out: Path, manifest: str, is_same_work: Callable[[Path], bool]) -> It
             scratch = Path(name)
             yield scratch
             (out / manifest).unlink(missing_ok=True)
-            for suffix in (".nrrd", ".seg.nrrd", ".dose.nrrd", ".json"):
+            (out / "review.json").unlink(missing_ok=True)  # it was of the samples that go now
+            for suffix in (".nrrd", ".seg.nrrd", ".shares.nrrd", ".dose.nrrd", ".json"):
                 for stale in (
                     *out.glob(f"sample-[0-9][0-9]{suffix}"),
                     *out.glob(f"sample-[0-9][0-9][0-9]{suffix}"),

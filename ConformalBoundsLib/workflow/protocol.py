@@ -7,7 +7,7 @@ from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Literal
 
 from ConformalBoundsLib.anatomy.structures import LUNG_L, LUNG_R
-from ConformalBoundsLib.ct.geometry import Noise
+from ConformalBoundsLib.ct.geometry import WATER_PER_MM, Noise
 from ConformalBoundsLib.dose.settings import DoseSettings
 from ConformalBoundsLib.errors import UserError
 from ConformalBoundsLib.formats.typed import from_mapping, suggestion
@@ -43,9 +43,11 @@ class ScanSettings:
     detector_pixels: tuple[int, int] = (192, 160)
     pixel_mm: tuple[float, float] = (4.21875, 4.21875)
     detector_offset_mm: tuple[float, float] = (0.0, 0.0)
+    water_per_mm: float = WATER_PER_MM
 
     def __post_init__(self) -> None:
         _require_between("scan.views", self.views, 3, 2000)
+        _require_between("scan.water_per_mm", self.water_per_mm, 0.01, 0.05)
         _require_between("scan.arc_deg", self.arc_deg, 90, 360)
         _require_between("scan.source_to_isocentre_mm", self.source_to_isocentre_mm, 400, 5000)
         _require_between(

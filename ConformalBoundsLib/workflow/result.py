@@ -1,11 +1,10 @@
 """A result: one patient's folder of samples and intervals, with a copy of the calibration."""
 
 from dataclasses import asdict, dataclass
-from datetime import UTC, datetime
+from functools import cached_property
 from pathlib import Path
 
-from ConformalBoundsLib import __version__
-from ConformalBoundsLib.formats.files import JsonFormat, damage_reported
+from ConformalBoundsLib.formats.files import Json, JsonFormat, damage_reported
 from ConformalBoundsLib.workflow.answers import Answer, Case, answer
 from ConformalBoundsLib.workflow.calibration import Calibration, load_calibration, save_calibration
 from ConformalBoundsLib.workflow.samples import SampleFolder
@@ -24,15 +23,34 @@ class Result:
     alpha: float
     method: str
     limits: list[str]
-    seed: int
+    provenance: Json
 
     @property
     def samples(self) -> SampleFolder:
         return SampleFolder(self.folder)
 
+    @property
+    def numbers(self) -> list[int]:
+        return sorted(next(iter(self.case.values.values())))
+
+    @property
+    def has_images(self) -> bool:
+        """A table has none, and nor have structures and doses that came without their CT."""
+        return bool(self.case.traits)
+
+    def commissioned_answer(self) -> Answer:
+        return self.answer(self.calibration.alpha, self.calibration.method)
+
     def answer(self, alpha: float | None = None, method: str | None = None) -> Answer:
         alpha = self.alpha if alpha is None else alpha
-        return answer(self.calibration, self.case, alpha, method or self.method, self.limits)
+        choice = alpha, method or self.method
+        if choice not in self._answers:
+            self._answers[choice] = answer(self.calibration, self.case, *choice, self.limits)
+        return self._answers[choice]
+
+    @cached_property
+    def _answers(self) -> dict[tuple[float, str], Answer]:
+        return {}
 
 
 def is_result(path: Path) -> bool:
@@ -41,11 +59,10 @@ def is_result(path: Path) -> bool:
 
 def save_result(result: Result) -> None:
     save_calibration(result.folder / CALIBRATION, result.calibration)
-    made = datetime.now(UTC).isoformat(timespec="seconds")
     FORMAT.write(
         result.folder / MANIFEST,
         {
-            "provenance": {"program": __version__, "made": made, "seed": result.seed},
+            "provenance": result.provenance,
             "limits": result.limits,
             "intervals": result.answer().as_json(),
             "case": asdict(result.case),
@@ -61,7 +78,6 @@ def load_result(folder: Path) -> Result:
         values = {
             m: {int(n): float(v) for n, v in by.items()} for m, by in case.pop("values").items()
         }
-        seed = content["provenance"]["seed"]
         return Result(
             folder,
             calibration,
@@ -69,5 +85,5 @@ def load_result(folder: Path) -> Result:
             asked["alpha"],
             asked["method"],
             content["limits"],
-            seed,
+            content["provenance"],
         )

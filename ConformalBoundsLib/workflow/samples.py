@@ -7,6 +7,7 @@ from ConformalBoundsLib.formats.files import JsonFormat, damage_reported
 
 RECORD = JsonFormat("measurements", 1)
 TRUTH = 0  # stands for the full CT wherever a sample's number is asked for
+AS_MEASURED = -1  # and this for the reconstruction of the projections with no noise added
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,8 @@ class Record:
     refusal: str | None = None
     recipe: list[str] = field(default_factory=list)
     source: str = ""
+    traits: dict[str, float] = field(default_factory=dict)
+    histograms: dict[str, list[list[float]]] = field(default_factory=dict)  # rows of Gy and %
 
 
 @dataclass(frozen=True)
@@ -37,13 +40,19 @@ class SampleFolder:
         return self.path / "majority-vote.seg.nrrd"
 
     def _file(self, number: int, suffix: str) -> Path:
-        return self.path / (("truth" if number == TRUTH else f"sample-{number:02d}") + suffix)
+        return self.path / (
+            {TRUTH: "truth", AS_MEASURED: "as-measured"}.get(number, f"sample-{number:02d}")
+            + suffix
+        )
 
     def image(self, number: int) -> Path:
         return self._file(number, ".nrrd")
 
     def segmentation(self, number: int) -> Path:
         return self._file(number, ".seg.nrrd")
+
+    def shares(self, number: int) -> Path:
+        return self._file(number, ".shares.nrrd")
 
     def dose(self, number: int) -> Path:
         return self._file(number, ".dose.nrrd")

@@ -32,6 +32,8 @@ class Member:
         default_factory=list
     )  # of a measured scan, or of a ready sample
     notes: list[str] = field(default_factory=list)
+    person: str = ""  # from the DICOM identity, to notice two scans of one patient
+    traits: dict[str, float] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,7 @@ class Study:
     members: list[Member] = field(default_factory=list)
     complete: bool = False
     functions_digest: str | None = None
+    exclusions: dict[str, str] = field(default_factory=dict)  # the physicist's reasons, by name
 
     def samples(self, digest: str) -> SampleFolder:
         return SampleFolder(self.folder / PATIENTS / digest[:16])

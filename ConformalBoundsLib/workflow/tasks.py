@@ -11,7 +11,7 @@ from ConformalBoundsLib.formats.images import read_image, write_image
 from ConformalBoundsLib.formats.scans import read_scan
 from ConformalBoundsLib.workflow.assessment import Assessor
 from ConformalBoundsLib.workflow.findings import Given, read_given
-from ConformalBoundsLib.workflow.samples import TRUTH, Record, SampleFolder
+from ConformalBoundsLib.workflow.samples import AS_MEASURED, TRUTH, Record, SampleFolder
 
 
 @dataclass(frozen=True)
@@ -40,10 +40,14 @@ class SampleTask:
         from ConformalBoundsLib.workflow.acquisition import reconstruct_sample, simulate_scan
 
         protocol = self.assessor.protocol
-        if self.ct and protocol.ensemble.kind == "repeat-scan":
+        if self.number == AS_MEASURED:
+            protocol = replace(protocol, ensemble=replace(protocol.ensemble, samples=1))
+        elif self.ct and protocol.ensemble.kind == "repeat-scan":
             scan = simulate_scan(read_image(self.ct), protocol, self.seed, self.number)
         write_image(
-            path, reconstruct_sample(scan, protocol, self.seed, self.number), sample=self.number
+            path,
+            reconstruct_sample(scan, protocol, self.seed, max(self.number, 1)),
+            sample=self.number,
         )
 
 

@@ -28,7 +28,7 @@ def test_the_demo_bounds_a_phantom_and_saves_a_picture_and_a_scene(tmp_path, mon
     picture = imread(found["picture"])
     assert ((picture[..., 0] > 0.7) & (picture[..., 2] < 0.2)).sum() > 500  # the heart's contour
     names = json.loads(subprocess.check_output([sys.executable, "-c", COUNT_NODES, found["scene"]]))
-    assert len(names) == 4 and sum("nearest upper bound" in name for name in names) == 1
+    assert len(names) == 6 and sum("nearest upper bound" in name for name in names) == 1
 
 
 def test_the_demo_leaves_other_folders_alone(tmp_path):

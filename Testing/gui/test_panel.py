@@ -1,4 +1,3 @@
-import math
 import shutil
 from pathlib import Path
 
@@ -9,16 +8,9 @@ import slicer
 from vtkmodules.vtkCommonMath import vtkMatrix4x4
 
 from ConformalBoundsLib.formats.images import read_image
-from ConformalBoundsLib.gui.nodes import write_input
-from Testing.support import SMALL_PROTOCOL, run, write_dicom
-
-LUNG, HEART = "Lung_R:Volume[cc]", "Heart:Volume[cc]"
-
-
-def names_in(host, folder):
-    tree, children = host.scene.GetSubjectHierarchyNode(), []
-    tree.GetItemChildren(folder, children)
-    return [tree.GetItemName(child) for child in children]
+from ConformalBoundsLib.gui.input_volume import write_input
+from Testing.gui.steps import apply, finish, open_result
+from Testing.support import write_dicom
 
 
 def centre_lps(volume, mask):
@@ -26,19 +18,6 @@ def centre_lps(volume, mask):
     volume.GetIJKToRASMatrix(matrix)
     right, anterior, superior, _ = matrix.MultiplyPoint([*np.argwhere(mask).mean(axis=0)[::-1], 1])
     return np.array([-right, -anterior, superior])
-
-
-def open_result(panel, folder):
-    panel.ui.resultPath.currentPath = str(folder)
-    panel.ui.openButton.click()
-
-
-def apply(panel, node, calibration):
-    panel.ui.inputSelector.setCurrentNode(node)
-    panel.ui.calibrationPath.currentPath = str(calibration)
-    assert not panel.ui.applyButton.enabled
-    panel.ui.sideSelector.currentText = "Right"
-    panel.ui.applyButton.click()
 
 
 def test_apply_takes_dicom_to_bound_volumes_with_nothing_flipped(
@@ -63,40 +42,6 @@ def test_apply_takes_dicom_to_bound_volumes_with_nothing_flipped(
         ]
         assert centre_lps(volume, mask) == pytest.approx(expected, abs=8 if name == "Heart" else 3)
         assert (slicer.util.arrayFromVolume(volume)[mask].mean() > -100) == (name == "Heart")
-
-
-def test_nodes_are_filed_and_named_with_both_numbers(host, panel, clinic):
-    open_result(panel, clinic.result)
-    panel.ui.metricSelector.currentText = HEART
-    nodes, metric = panel.logic.nodes, clinic.answer["metrics"][HEART]
-    value = metric["samples"][str(metric["upper_sample"])]
-    name = f"{HEART} nearest upper bound: {value:.0f} cc; bound {math.ceil(metric['upper'])} cc"
-    assert names_in(host, nodes.folders["upper"]) == [name, f"{name} (contours)"]
-    assert names_in(host, nodes.root) == [
-        "Intervals",
-        "Lower bound",
-        "Upper bound",
-        "Inliers",
-        "Outliers",
-    ]
-    for role in ("inliers", "outliers"):
-        assert len(names_in(host, nodes.folders[role])) == 2 * len(metric[role])
-    assert nodes.table.GetNumberOfRows() == len(clinic.answer["metrics"])
-    row = list(clinic.answer["metrics"]).index(HEART)
-    assert (
-        nodes.table.GetCellText(row, 1)
-        == f"{math.floor(metric['lower'])} to {math.ceil(metric['upper'])} cc"
-    )
-
-
-def test_an_alpha_that_the_cohort_cannot_support_removes_the_bounds(host, panel, clinic):
-    open_result(panel, clinic.result)
-    panel.ui.alphaSpinBox.value = 0.1
-    assert (
-        "needs 9 patients" in panel.ui.meaningLabel.text
-        and "Exploratory" in panel.ui.meaningLabel.text
-    )
-    assert names_in(host, panel.logic.nodes.folders["upper"]) == []
 
 
 @pytest.mark.parametrize(
@@ -156,36 +101,40 @@ def test_the_host_refuses_what_pythonqt_refuses(panel):
         panel.ui.alphaSpinBox.connect("valueChanged(int)", print)
 
 
-def test_real_patients_go_from_commissioning_into_the_scene(data, host, panel, tmp_path):
-    *cohort, case = sorted((data / "thorax").iterdir())[:10]
-    (tmp_path / "cohort").mkdir()
-    for path in cohort:
-        shutil.copy(path, tmp_path / "cohort")
-    (tmp_path / "p.toml").write_text(SMALL_PROTOCOL.replace("8", "6").replace("3", "2"))
-    summary = run(
-        "commission",
-        tmp_path / "cohort",
-        "--out",
-        tmp_path / "study",
-        "--protocol",
-        tmp_path / "p.toml",
-    )
-    assert (summary["patients"], summary["excluded"]) == (9, [])
-    run("calibrate", tmp_path / "study", "--out", tmp_path / "c.json")
-    found = run("bound", tmp_path / "c.json", case, "--side", "right", "--out", tmp_path / "result")
-    for name in (LUNG, "Lung_L:Volume[cc]", HEART):
-        metric = found["metrics"][name]
-        assert (metric["lower"], metric["upper"]) == pytest.approx([metric["truth"]] * 2, rel=0.2)
+def test_a_killed_worker_is_reported(host, panel, clinic):
+    before = set(psutil.Process().children())
+    apply(panel, host.load_volume(clinic.case), clinic.calibration)
+    (worker,) = set(psutil.Process().children()) - before
+    worker.kill()
+    host.wait_until(lambda: not panel.logic.running)
+    assert "ran out of memory" in panel.ui.errorLabel.text and panel.ui.logButton.visible
 
-    assert len(found["metrics"]) == 7 and found["metrics"]["Lung_R:V20Gy[%]"]["verdict"] == "met"
 
-    open_result(panel, tmp_path / "result")
-    panel.ui.metricSelector.currentText = LUNG
-    volume, contours = panel.logic.nodes.bounds["lower"]
-    voxels = np.count_nonzero(
-        slicer.util.arrayFromSegmentBinaryLabelmap(contours, "Lung_R", volume)
+def test_a_volume_is_not_bounded_until_it_is_said_to_be_a_full_ct(host, panel, clinic):
+    host.load_volume(clinic.case)
+    panel.ui.calibrationPath.currentPath, panel.ui.sideSelector.currentText = (
+        str(clinic.calibration),
+        "Right",
     )
-    lung = found["metrics"][LUNG]
-    assert voxels * np.prod(volume.GetSpacing()) / 1000 == pytest.approx(
-        lung["samples"][str(lung["lower_sample"])], rel=0.03
+    panel.ui.applyButton.click()
+    assert "cone-beam" in panel.ui.errorLabel.text and not panel.logic.running
+
+
+def test_a_nameless_scan_takes_its_identity_from_the_user(host, panel, clinic, tmp_path):
+    ui, scan = panel.ui, shutil.copytree(clinic.result / "scan", tmp_path / "scan")
+    (scan / "scan.json").unlink()
+    ui.inputKindSelector.currentText, ui.inputPath.currentPath = "Folder", str(scan)
+    ui.calibrationPath.currentPath, ui.sideSelector.currentText = str(clinic.calibration), "Right"
+    ui.applyButton.click()
+    assert ui.identityBox.visible and "Enter the patient's ID" in ui.errorLabel.text
+    ui.patientIdEdit.text, ui.patientNameEdit.text, ui.positionSelector.currentIndex = (
+        "007",
+        "Phantöm^Test",
+        1,
+    )
+    ui.applyButton.click()
+    finish(host, panel)
+    assert (
+        ui.intervalLabel.text.startswith("Phantöm Test (007)")
+        and "NO GUARANTEE" in ui.meaningLabel.text
     )

@@ -8,13 +8,14 @@ import sys
 import time
 from pathlib import Path
 from types import ModuleType, SimpleNamespace
+from xml.etree import ElementTree
 
 import SimpleITK as sitk
 import slicer
 from packaging.requirements import Requirement
-from PySide6.QtCore import QEvent, QIODevice
-from PySide6.QtWidgets import QApplication, QVBoxLayout, QWidget
-from vtkmodules.vtkCommonCore import vtkCollection, vtkStringArray
+from PySide6.QtCore import QEvent, QIODevice, QSettings
+from PySide6.QtWidgets import QApplication, QScrollArea, QVBoxLayout, QWidget
+from vtkmodules.vtkCommonCore import vtkStringArray
 
 from ConformalBoundsLib.gui.headless import Engine
 from Testing.host import pythonqt, widgets
@@ -38,6 +39,63 @@ class _WidgetBase(_Base):
         self.layout = self.parent.layout()
 
 
+class _LayoutManager:
+    """Makes the view nodes that a layout names, as the application does, but no views."""
+
+    def __init__(self, scene):
+        self._scene, self._node, self.slots = scene, slicer.vtkMRMLLayoutNode(), {}
+
+    def layoutLogic(self):
+        return SimpleNamespace(GetLayoutNode=lambda: self._node)
+
+    def setLayout(self, identifier):
+        for view in ElementTree.fromstring(self._node.GetLayoutDescription(identifier)).iter(
+            "view"
+        ):
+            kind, tag = view.get("class"), view.get("singletontag")
+            for name in (
+                [kind, "vtkMRMLSliceCompositeNode"] if kind == "vtkMRMLSliceNode" else [kind]
+            ):
+                if not self._scene.GetSingletonNode(tag, name):
+                    node = getattr(slicer, name)()
+                    node.SetSingletonTag(tag)
+                    self._scene.AddNode(node)
+
+    def viewWidget(self, node):
+        """A plot view that only keeps the slot that is connected to it."""
+        view = SimpleNamespace(connect=lambda signature, slot: self.slots.update({signature: slot}))
+        return SimpleNamespace(plotView=lambda: view)
+
+    def resetSliceViews(self):
+        """There are no views to fit."""
+
+
+class _Database:
+    """Each folder is one patient with one study, series and instance, all known by its number."""
+
+    def __init__(self):
+        self._folders = {}
+
+    def add(self, folder):
+        key = str(len(self._folders))
+        self._folders[key] = folder
+        return key
+
+    def patients(self):
+        return tuple(self._folders)
+
+    def studiesForPatient(self, key):
+        return (key,)
+
+    seriesForStudy = studiesForPatient
+
+    def filesForSeries(self, key):
+        return tuple(map(str, sorted(self._folders[key].iterdir())))
+
+    def fileForInstance(self, key):
+        return self.filesForSeries(key)[0]
+
+
 def _pip_check(requirements):
     versions = {
         d.name.lower().replace("_", "-"): d.version for d in importlib.metadata.distributions()
@@ -55,7 +113,7 @@ def _pip_ensure(requirements, constraints=None, requester=None):
 class Host:
     """There can be one in a process, as there is one application."""
 
-    def __init__(self, home):
+    def __init__(self, home, entry_point=ENTRY_POINT):
         os.environ["QT_QPA_PLATFORM"] = "offscreen"
         self.qt = QApplication([])
         self.engine = Engine()
@@ -64,11 +122,13 @@ class Host:
             if inspect.isfunction(member) and vars(slicer).get(name) is member:
                 delattr(slicer, name)
         (home / "temporary").mkdir()
+        layouts, self.opened = _LayoutManager(self.scene), []
+        slicer.dicomDatabase = self.database = _Database()
         slicer.app = SimpleNamespace(
             applicationLogic=lambda: self.engine.logic,
             defaultScenePath=str(home),
             temporaryPath=str(home / "temporary"),
-            layoutManager=lambda: SimpleNamespace(mrmlSliceLogics=vtkCollection),
+            layoutManager=lambda: layouts,
             startupEnvironment=lambda: SimpleNamespace(keys=os.environ.keys, value=os.environ.get),
         )
         segmentations = SimpleNamespace(logic=lambda: self.engine.modules["Segmentations"])
@@ -79,6 +139,12 @@ class Host:
             "qt",
             __getattr__=pythonqt.qt_class,
             QFile=file,
+            QSettings=lambda: pythonqt.wrap(
+                QSettings(str(home / "settings.ini"), QSettings.IniFormat)
+            ),
+            QDesktopServices=SimpleNamespace(
+                openUrl=lambda url: self.opened.append(url.toLocalFile())
+            ),
             QUiLoader=pythonqt.ClassProxy(widgets.Loader),
         )
         _module("ctk", ctkPathLineEdit=pythonqt.ClassProxy(widgets.ctkPathLineEdit))
@@ -92,25 +158,28 @@ class Host:
             "slicer.ScriptedLoadableModule",
             ScriptedLoadableModule=_Base,
             ScriptedLoadableModuleLogic=_Base,
+            ScriptedLoadableModuleTest=_Base,
             ScriptedLoadableModuleWidget=_WidgetBase,
         )
-        spec = importlib.util.spec_from_file_location("ConformalBounds", ENTRY_POINT)
+        spec = importlib.util.spec_from_file_location("ConformalBounds", entry_point)
         self.module = importlib.util.module_from_spec(spec)
         spec.loader.exec_module(self.module)
         self.module.ConformalBounds(SimpleNamespace())
 
     def open_panel(self):
-        window = QWidget()
-        QVBoxLayout(window)
-        widget = self.module.ConformalBoundsWidget(pythonqt.wrap(window))
+        """In a scroll area, as Slicer's module panel is."""
+        self._window, page = QScrollArea(widgetResizable=True), QWidget()
+        QVBoxLayout(page)
+        widget = self.module.ConformalBoundsWidget(pythonqt.wrap(page))
         widget.setup()
-        window.resize(460, 520)
-        window.show()
+        self._window.setWidget(page)
+        self._window.resize(760, 600)
+        self._window.show()
         return widget
 
     def close_panel(self, widget):
         widget.cleanup()
-        widget.parent.deleteLater()
+        self._window.deleteLater()
         self.qt.sendPostedEvents(None, QEvent.DeferredDelete)
         self.scene.Clear(False)
 
@@ -123,9 +192,13 @@ class Host:
             else [str(path)]
         ):
             files.InsertNextValue(file)
-        return self.engine.modules["Volumes"].AddArchetypeScalarVolume(
+        node = self.engine.modules["Volumes"].AddArchetypeScalarVolume(
             files.GetValue(0), "CT", 0 if path.is_dir() else 4, files
         )
+
+        if path.is_dir():
+            node.SetAttribute("DICOM.instanceUIDs", self.database.add(path))
+        return node
 
     def wait_until(self, condition, seconds=300):
         deadline = time.monotonic() + seconds

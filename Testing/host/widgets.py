@@ -21,6 +21,11 @@ def _holding(parent, child):
 
 class ctkCollapsibleButton(QGroupBox):
     text = Property(str, lambda self: self.title(), lambda self, text: self.setTitle(text))
+    collapsed = Property(
+        bool,
+        lambda self: self.maximumHeight() < 30,
+        lambda self, shut: self.setMaximumHeight(22 if shut else 10_000),
+    )
 
 
 class ctkPathLineEdit(QWidget):

@@ -1,0 +1,49 @@
+"""`export`: a result as DICOM, NRRD or NIfTI, with its report."""
+
+from pathlib import Path
+
+import click
+
+from ConformalBoundsLib.cli import options
+from ConformalBoundsLib.cli.options import ALPHA, METHOD, PATH, show
+from ConformalBoundsLib.progress import Progress
+from ConformalBoundsLib.workflow.result import load_result
+
+
+@click.command()
+@click.argument("result", type=PATH)
+@click.option("--out", type=PATH, required=True, metavar="DIR", help="A new or empty folder.")
+@click.option(
+    "--format",
+    "form",
+    type=click.Choice(["dicom", "nrrd", "nifti"], case_sensitive=False),
+    required=True,
+)
+@click.option("--metric", metavar="M", help="Whose bounds to export. The default is the first.")
+@click.option("--alpha", type=ALPHA, help="The default is the result's.")
+@click.option("--method", type=METHOD, help="The default is the result's.")
+@click.option("--inliers", is_flag=True, help="Export the inliers too.")
+@click.option("--outliers", is_flag=True, help="Export the outliers too.")
+@options.progress
+@options.as_json
+def export(
+    result: Path,
+    out: Path,
+    form: str,
+    metric: str | None,
+    alpha: float | None,
+    method: str | None,
+    inliers: bool,
+    outliers: bool,
+    progress: Progress,
+    as_json: bool,
+) -> None:
+    """Export the bound volumes, with contours, dose and a report."""
+    from ConformalBoundsLib.report.export import Selection
+    from ConformalBoundsLib.report.export import export as run
+
+    groups = [name for name, wanted in (("inliers", inliers), ("outliers", outliers)) if wanted]
+    *volumes, report = run(
+        load_result(result), out, Selection(form, metric, alpha, method, groups), progress
+    )
+    show(as_json, {"volumes": volumes, "report": report}, ["Wrote:", *map(str, [*volumes, report])])

@@ -1,0 +1,136 @@
+"""A result's volumes for other programs, with its report beside them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from ConformalBoundsLib.anatomy.names import same_name
+from ConformalBoundsLib.errors import UserError
+from ConformalBoundsLib.formats.dicom_export import Labelling, completed, write_dicom
+from ConformalBoundsLib.formats.doses import read_dose, write_dose
+from ConformalBoundsLib.formats.files import write_text
+from ConformalBoundsLib.formats.images import read_image, write_image
+from ConformalBoundsLib.formats.segmentations import read_shares, write_segmentation
+from ConformalBoundsLib.formats.typed import suggestion
+from ConformalBoundsLib.formats.volume_files import placement_of, write_volume_file
+from ConformalBoundsLib.metrics.names import tidied
+from ConformalBoundsLib.progress import Progress, silent
+from ConformalBoundsLib.report.html import report
+from ConformalBoundsLib.report.wording import ENDS, nearest_sample, nearest_text, statements
+from ConformalBoundsLib.workflow.answers import Answer
+from ConformalBoundsLib.workflow.identity import patient_label
+from ConformalBoundsLib.workflow.output_folders import staged
+from ConformalBoundsLib.workflow.result import Result
+from ConformalBoundsLib.workflow.samples import AS_MEASURED
+
+REPORT = "report.html"
+
+
+@dataclass(frozen=True)
+class Selection:
+    """The metric defaults to the first. `groups` may hold inliers and outliers."""
+
+    format: str
+    metric: str | None = None
+    alpha: float | None = None
+    method: str | None = None
+    groups: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
+class _Item:
+    name: str
+    number: int
+    subject: str
+    role: str
+    comment: str
+
+
+def export(
+    result: Result, out: Path, selection: Selection, progress: Progress = silent
+) -> list[Path]:
+    """Write a folder for each volume, and the report, into a new or empty folder."""
+    answer = result.answer(selection.alpha, selection.method)
+    name = (
+        same_name(tidied(selection.metric), answer.metrics)
+        if selection.metric
+        else next(iter(answer.metrics))
+    )
+    if name is None:
+        raise UserError(
+            f"The result has no metric '{selection.metric}'. "
+            f"{suggestion(selection.metric or '', answer.metrics)}"
+        )
+    items = [item for item in _items(answer, name, selection.groups) if result.has_images]
+    items = [
+        item
+        for item in items
+        if item.number != AS_MEASURED or result.samples.image(AS_MEASURED).exists()
+    ]
+    identity = completed(result.case.identity)
+    with staged(out, REPORT, lambda _: False) as scratch:
+        for index, item in enumerate(items):
+            progress("Export", index, len(items) + 1)
+            comment = " ".join([item.comment, *statements(answer)])
+            _write(
+                result,
+                item,
+                scratch / item.name,
+                selection.format,
+                Labelling(identity, 9001 + index, item.subject, item.role, comment),
+            )
+        write_text(scratch / REPORT, report(result, answer, name))
+        progress("Export", len(items) + 1, len(items) + 1)
+    return [*(out / item.name for item in items), out / REPORT]
+
+
+def _items(answer: Answer, name: str, groups: Sequence[str]) -> list[_Item]:
+    metric, alpha = answer.metrics[name], f"alpha={answer.alpha:g}"
+    items = [
+        _Item(
+            f"{end}-bound",
+            number,
+            name,
+            f"{end} bound {alpha}",
+            f"Sample {number}, {name} {nearest_text(name, metric, end, number)}.",
+        )
+        for end in ENDS
+        if (number := nearest_sample(metric, end)) is not None
+    ]
+    items.append(
+        _Item("as-measured", AS_MEASURED, "", "as measured", "The projections as measured.")
+    )
+    for group in groups:
+        kind = group.removesuffix("s")
+        items += [
+            _Item(f"{kind}-{n:02d}", n, name, f"{kind} {n} {alpha}", f"Sample {n}.")
+            for n in getattr(metric.retrieval, group)
+        ]
+    return items
+
+
+def _write(result: Result, item: _Item, folder: Path, form: str, labelling: Labelling) -> None:
+    files, number = result.samples, item.number
+    image = read_image(files.image(number)).volume
+    structures = read_shares(files.shares(number)) if files.shares(number).exists() else {}
+    dose = read_dose(files.dose(number)).gy if files.dose(number).exists() else None
+    if form == "dicom":
+        write_dicom(folder, image, structures, dose, labelling)
+        return
+    suffix, placement = {"nrrd": ".nrrd", "nifti": ".nii.gz"}[form], placement_of(image.grid)
+    write_image(folder / f"image{suffix}", image, sample=number)
+    write_text(
+        folder / "README.txt",
+        f"{patient_label(result.case.identity)}\n{labelling.description}\n{labelling.comment}\n",
+    )
+    if dose is not None:
+        write_dose(folder / f"dose{suffix}", dose)
+    if form == "nrrd" and structures:
+        write_segmentation(folder / "structures.seg.nrrd", structures, placement)
+    elif structures:
+        for index, (name, share) in enumerate(structures.items(), start=1):
+            mask = (share.resampled(image.grid, outside=0).values > 0.5).astype(np.uint8)
+            safe = "".join(letter if letter.isalnum() else "_" for letter in name)
+            write_volume_file(folder / f"structure-{index}-{safe}{suffix}", mask, placement)

@@ -1,0 +1,53 @@
+"""Whether a case resembles the cohort, which the guarantee assumes and cannot itself check."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from ConformalBoundsLib.volume import Volume
+
+Traits = dict[str, float]
+SECTION, LENGTH, METAL = "body section in cm²", "imaged length in cm", "metal in cc"
+METAL_ABOVE_HU = 2500
+SIZE_MARGIN = 1.15
+SPREAD_MARGIN = 3
+
+
+def traits_of(image: Volume) -> Traits:
+    """Taken from samples, which a real case has too, and not from the full CT."""
+    dx, dy, dz = image.grid.spacing_mm
+    areas_cm2 = (image.values > -400).sum(axis=(0, 1)) * dx * dy / 100
+    occupied = areas_cm2[areas_cm2 >= 0.3 * areas_cm2.max()]
+    metal_cc = float((image.values > METAL_ABOVE_HU).sum() * image.grid.voxel_cc)
+    return {SECTION: float(np.median(occupied)), LENGTH: len(occupied) * dz / 10, METAL: metal_cc}
+
+
+def typical(traits: Sequence[Mapping[str, float]]) -> Traits:
+    """The median over an ensemble."""
+    return (
+        {key: round(float(np.median([own[key] for own in traits])), 1) for key in traits[0]}
+        if all(traits)
+        else {}
+    )
+
+
+def trait_notes(case: Mapping[str, float], cohort: Sequence[Mapping[str, float]]) -> list[str]:
+    notes = []
+    for key, value in case.items():
+        if known := [traits[key] for traits in cohort if key in traits]:
+            low, high = min(known), max(known)
+            allowed = (0, 2 * high + 2) if key == METAL else (low / SIZE_MARGIN, high * SIZE_MARGIN)
+            if not allowed[0] <= value <= allowed[1]:
+                notes.append(f"its {key} is {value:.0f}, against {low:.0f} to {high:.0f}")
+    return notes
+
+
+def spread_note(
+    metric: str, values: Sequence[float], cohort: Sequence[Sequence[float]]
+) -> list[str]:
+    widest, own = max(float(np.ptp(samples)) for samples in cohort), float(np.ptp(values))
+    return (
+        [f"its samples of {metric} spread {own / widest:.0f} times as widely as any"]
+        if own > SPREAD_MARGIN * widest > 0
+        else []
+    )

@@ -1,0 +1,62 @@
+import json
+import shutil
+
+import numpy as np
+
+from ConformalBoundsLib.formats.images import read_image
+from Testing.gui.steps import finish
+from Testing.support import write_dicom
+
+
+def test_a_cohort_is_picked_from_the_dicom_database(host, panel, phantom, tmp_path):
+    ct = phantom.ct.crop(np.s_[:, :, :3])
+    host.database.add(write_dicom(tmp_path / "database", ct))
+    panel.ui.cohortPath.currentPath = str(tmp_path / "cohort")
+    panel.ui.databaseButton.click()
+    panel.ui.seriesList.item(panel.ui.seriesList.count - 1).setSelected(True)
+    panel.ui.addSeriesButton.click()
+    (patient,) = (tmp_path / "cohort").iterdir()
+    np.testing.assert_array_equal(read_image(patient).volume.values, ct.values)
+
+
+def test_a_physicist_goes_from_a_scanner_and_a_cohort_to_a_calibration(
+    host, panel, clinic, tmp_path
+):
+    ui = panel.ui
+    scan = shutil.copytree(clinic.result / "scan", tmp_path / "our scanner")
+    (scan / "scan.json").unlink()
+    ui.presetSelector.currentText, ui.protocolPath.currentPath = "From a file", str(clinic.protocol)
+    ui.scannerPath.currentPath = str(scan)
+    ui.scannerButton.click()
+    finish(host, panel)
+    assert "52 cm wide and 45 cm long. It holds both lungs" in ui.commissionLabel.text
+
+    ui.cohortPath.currentPath, ui.studyPath.currentPath = (
+        str(clinic.cohort),
+        str(tmp_path / "study"),
+    )
+    ui.cohortSideSelector.currentText = "Left"
+    ui.previewButton.click()
+    finish(host, panel)
+    assert (
+        host.opened[-1] == str(tmp_path / "study/gallery.png")
+        and "4 patients need" in ui.commissionLabel.text
+    )
+    assert not list(tmp_path.glob("study/patients/*/sample-*"))
+
+    ui.patientSelector.currentText, ui.reasonEdit.text = "Name2", "The heart takes in liver"
+    for button in (ui.excludeButton, ui.commissionButton, ui.calibrateButton):
+        button.click()
+        finish(host, panel)
+    assert "needs 9 patients" in ui.commissionLabel.text
+    assert "The heart takes in liver" in (tmp_path / "study/log.txt").read_text()
+    made = json.loads((tmp_path / "study/calibration-alpha-0.1.json").read_bytes())
+    assert (
+        len(made["patients"]),
+        made["counts"]["excluded_on_full_ct"],
+        made["protocol"]["dose"]["side"],
+    ) == (3, 1, "left")
+    assert (
+        0.025 < made["protocol"]["noise"]["relative"] < 0.035
+        and made["protocol"]["scan"]["angles"] == "even"
+    )
