@@ -97,6 +97,11 @@ class BoundsLogic:
         try:
             if not isinstance(source, Path):
                 identity = merged(application.dicom_identity(source), identity)
+                identity = (
+                    {"PatientName": source.GetName()[:64], **identity}
+                    if "PatientID" not in identity
+                    else identity
+                )
                 write_input(source, job / "input.nrrd")
                 source = job / "input.nrrd"
             (job / "identity.json").write_text(json.dumps(identity), encoding="utf-8")
@@ -110,6 +115,7 @@ class BoundsLogic:
             self.run(
                 ["bound", calibration.absolute(), source.absolute(), *arguments], keep_and_open
             )
+            self.forget_result()  # so that its numbers are never read as the new case's
         finally:
             if not self.running:
                 self._clean_up()

@@ -65,11 +65,12 @@ def test_stopping_ends_every_process_and_loads_nothing(host, panel, clinic, stop
     assert len(started) > 1 and panel.logic.nodes is None and not panel.ui.cancelButton.visible
 
 
-def test_the_workers_refusal_is_shown(host, panel, clinic):
+def test_the_workers_refusal_is_shown_without_the_last_patients_numbers(host, panel, clinic):
+    open_result(panel, clinic.result)
     apply(panel, host.load_volume(clinic.cohort / "Name0.nrrd"), clinic.calibration)
     host.wait_until(lambda: not panel.logic.running)
     assert panel.ui.errorLabel.text.startswith("This patient is in the calibration's cohort")
-    assert panel.ui.applyButton.enabled
+    assert panel.ui.applyButton.enabled and not panel.ui.resultBox.visible
 
 
 def test_a_bound_volume_is_not_taken_for_a_ct(panel, clinic):
