@@ -29,6 +29,9 @@ from ConformalBoundsLib.workflow.protocol_files import load_protocol
     "--metric", "metrics", multiple=True, metavar="M", help="Add a metric to the protocol's."
 )
 @options.functions
+@click.option(
+    "--scheduler", metavar="ADDRESS", help="Run on this Dask cluster, which will read the CTs."
+)
 @options.seed
 @options.device
 @options.progress
@@ -40,6 +43,7 @@ def commission(
     side: str | None,
     metrics: tuple[str, ...],
     functions: Path | None,
+    scheduler: str | None,
     seed: int | None,
     progress: Progress,
     as_json: bool,
@@ -48,7 +52,14 @@ def commission(
     from ConformalBoundsLib.workflow.commission import Options
     from ConformalBoundsLib.workflow.commission import commission as run
 
-    chosen = Options(load_protocol(protocol) if protocol else None, seed, side, metrics, functions)
+    chosen = Options(
+        load_protocol(protocol) if protocol else None,
+        seed,
+        side,
+        metrics,
+        functions,
+        scheduler=scheduler,
+    )
     study = run(cohort, out, chosen, progress)
     included = study.in_state(studies.INCLUDED)
     others = [member for member in study.members if member.state != studies.INCLUDED]

@@ -17,6 +17,7 @@ from ConformalBoundsLib.metrics.functions import functions_for
 from ConformalBoundsLib.progress import Progress, silent
 from ConformalBoundsLib.workflow import study as studies
 from ConformalBoundsLib.workflow.assessment import Assessor
+from ConformalBoundsLib.workflow.cluster import cluster_executor
 from ConformalBoundsLib.workflow.enrolment import EnrolTask, find_patients, registered
 from ConformalBoundsLib.workflow.executors import local_executor, run_all
 from ConformalBoundsLib.workflow.likeness import typical
@@ -39,10 +40,12 @@ class Options:
     functions: Path | None = None
     exclusions: Mapping[str, str] = field(default_factory=dict)
     enrol_only: bool = False
+    scheduler: str | None = None
 
 
 def commission(cohort: Path, out: Path, options: Options, progress: Progress = silent) -> Study:
-    patients = find_patients(cohort, out)
+    out = out.absolute()  # a cluster's workers have other working folders
+    patients = find_patients(cohort.absolute(), out)
     if out.is_dir() and visible_entries(out) and not studies.is_study(out):
         raise UserError(
             f"{out} already holds other files. Name a new or empty folder, or a study to resume."
@@ -53,9 +56,7 @@ def commission(cohort: Path, out: Path, options: Options, progress: Progress = s
             study = _opened(out, patients, options)
             functions = functions_for(study.protocol.metrics, options.functions)
             study = replace(study, functions_digest=functions.digest if functions else None)
-            return _run(
-                study, Assessor(study.protocol, functions), patients, options.enrol_only, progress
-            )
+            return _run(study, Assessor(study.protocol, functions), patients, options, progress)
     except Timeout as error:
         raise UserError(f"Another run is commissioning {out}. Wait for it, or stop it.") from error
 
@@ -98,22 +99,25 @@ def _run(
     study: Study,
     assessor: Assessor,
     patients: dict[str, Path],
-    enrol_only: bool,
+    options: Options,
     progress: Progress,
 ) -> Study:
     study.log(
         f"Started with {len(patients)} patients, fingerprint {fingerprint(study.process)}, "
         f"seed {study.seed}."
     )
-    with local_executor(
-        study.protocol, len(patients) * study.protocol.ensemble.samples
-    ) as executor:
+    workers = (
+        cluster_executor(options.scheduler, study, list(patients.values()))
+        if options.scheduler
+        else local_executor(study.protocol, len(patients) * study.protocol.ensemble.samples)
+    )
+    with workers as executor:
         enrolments = [EnrolTask(study, assessor, name, path) for name, path in patients.items()]
         study = replace(
             study, members=registered(study, run_all(executor, enrolments, "Full CTs", progress))
         )
         studies.save_study(study)
-        if enrol_only:
+        if options.enrol_only:
             return study
         records = _measured(study, assessor, patients, executor, progress)
     return _finished(study, records)
