@@ -8,10 +8,12 @@ lets fine detail converge as fast as coarse; it levels off where noise would out
 
 import math
 from collections.abc import Iterator
+from contextlib import contextmanager
 
 import numpy as np
 import torch
 from scipy import ndimage
+from threadpoolctl import threadpool_limits
 
 from ConformalBoundsLib.ct import fit_kernels
 from ConformalBoundsLib.ct.geometry import Noise, Scan
@@ -20,6 +22,7 @@ from ConformalBoundsLib.ct.ramp import ramp_matrix
 from ConformalBoundsLib.volume import Array, Grid
 
 VIEWS_PER_STEP = 5
+SMOOTHING_AT_3_MM = 0.03  # λ, for 50 views
 STEPS_SHARING_MAGNIFICATION = 4
 VARIANCE_FLOOR = 0.03**2  # stands for the model's own error; rays through air have no other
 UNIT_WEIGHT_VARIANCE = 0.125**2
@@ -27,12 +30,22 @@ RAMP_AT_ZERO = 0.005
 VARIATION_ROUNDING = 0.01  # 10 HU
 
 
+@contextmanager
+def matrix_products_on_one_thread() -> Iterator[None]:
+    """Their sums depend on the number of threads, and one seed must give one result."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        with threadpool_limits(1, "blas"):
+            yield
+    finally:
+        torch.set_num_threads(threads)
+
+
 class Objective:
     """Gives the gradient on a few views at a time, spread round the circle."""
 
-    def __init__(
-        self, scan: Scan, grid: Grid, smoothing: float, ramp_top: float, rng: np.random.Generator
-    ) -> None:
+    def __init__(self, scan: Scan, grid: Grid, ramp_top: float, rng: np.random.Generator) -> None:
         magnification = scan.geometry.magnification
         across_mm, along_mm = min(grid.spacing_mm[:2]), grid.spacing_mm[2]
         scan = scan.binned((across_mm * magnification, along_mm * magnification))
@@ -51,6 +64,8 @@ class Objective:
             lambda f: np.minimum(f * pixels_per_voxel[0], ramp_top) + RAMP_AT_ZERO,
         )
         self._ramp = torch.from_numpy(ramp / np.float32(pixels_per_voxel.prod() * across_mm**2))
+        # Larger voxels average more rays, and more views say more, so both need less of the prior.
+        smoothing = SMOOTHING_AT_3_MM * (3 / float(np.mean(grid.spacing_mm))) ** 1.5
         self._smoothing = np.float32(smoothing * math.sqrt(50 / len(geometry.views)))
         self._scratch = np.empty(grid.shape, np.float32)
         self._batches = _batches(geometry.angles_deg, rng)

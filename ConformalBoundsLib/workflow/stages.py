@@ -33,6 +33,7 @@ SIMULATION_REVISION = 1
 MEASURING_REVISION = 1
 RECONSTRUCTORS = {
     "naf": Stage("ConformalBoundsLib.ct.naf:reconstruct", 1),
+    "tv": Stage("ConformalBoundsLib.ct.tv:reconstruct", 1),
     "fdk": Stage("ConformalBoundsLib.ct.fdk:reconstruct", 1),
 }
 SEGMENTERS = {

@@ -5,7 +5,7 @@ import pytest
 import SimpleITK as sitk
 import torch
 
-from ConformalBoundsLib.ct import fdk, fit_kernels, naf, support
+from ConformalBoundsLib.ct import fdk, fit_kernels, naf, support, tv
 from ConformalBoundsLib.ct.geometry import Detector, Geometry, Noise, View
 from ConformalBoundsLib.ct.objective import Adam
 from ConformalBoundsLib.ct.simulation import simulate
@@ -30,7 +30,7 @@ def scan():
     return simulate(Volume(hu, grid), geometry, Noise(), np.random.default_rng(0))
 
 
-@pytest.mark.parametrize("reconstruct", [naf.reconstruct, fdk.reconstruct])
+@pytest.mark.parametrize("reconstruct", [naf.reconstruct, tv.reconstruct, fdk.reconstruct])
 def test_reconstructions_have_true_hu_in_the_right_place(scan, reconstruct):
     grid = support.natural_grid(scan, 5)
     hu = reconstruct(scan, grid, np.random.default_rng(0)).values

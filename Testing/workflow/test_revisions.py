@@ -34,6 +34,18 @@ SAMPLE_PINS = {
         20629.3,
         29.9038,
     ],
+    ("tv", 1, 1, 1, 1, 1): [
+        2576.11,
+        2365.65,
+        658.984,
+        20.3117,
+        3.37709,
+        2.74838,
+        1.15457,
+        -799.343,
+        20634.8,
+        29.3956,
+    ],
     ("fdk", 1, 1, 1, 1, 1): [
         2582.6,
         2368.65,
@@ -62,7 +74,7 @@ def test_metrics_of_a_full_ct_are_those_of_this_revision(phantom):
     assert values == pytest.approx(TRUTH_PINS[revisions(Protocol(), *STAGES)], rel=1e-4)
 
 
-@pytest.mark.parametrize("method", ["naf", "fdk"])
+@pytest.mark.parametrize("method", ["naf", "tv", "fdk"])
 def test_metrics_of_a_sample_are_those_of_this_revision(phantom, method):
     protocol = from_mapping(Protocol(), {"reconstruction": {"method": method, "voxel_mm": 6}}, "")
     scan = simulate_scan(Image(phantom.ct, None, {}, False), protocol, seed=0)
