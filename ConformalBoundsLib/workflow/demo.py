@@ -1,5 +1,6 @@
 """The whole job on phantoms: commission a cohort, calibrate, and bound one more patient."""
 
+import shutil
 from pathlib import Path
 
 from ConformalBoundsLib.anatomy.phantom import thorax
@@ -11,7 +12,7 @@ from ConformalBoundsLib.workflow.bound import Request, bound
 from ConformalBoundsLib.workflow.calibrate import calibrate
 from ConformalBoundsLib.workflow.calibration import save_calibration
 from ConformalBoundsLib.workflow.commission import Options, commission
-from ConformalBoundsLib.workflow.protocol import revised
+from ConformalBoundsLib.workflow.protocol import fingerprint, revised
 from ConformalBoundsLib.workflow.protocol_files import preset
 from ConformalBoundsLib.workflow.result import Result, load_result
 
@@ -27,13 +28,14 @@ MARKER = "PHANTOMS.txt"
 
 def run_demo(out: Path, seed: int = 0, progress: Progress = silent) -> Result:
     """Run or resume the demo in a folder of its own."""
-    marker = f"{NOTICE}\nSeed: {seed}\n"
-    is_own = (out / MARKER).is_file() and (out / MARKER).read_text(encoding="utf-8") == marker
-    if out.is_dir() and visible_entries(out) and not is_own:
-        raise UserError(
-            f"{out} already holds other files, or a demo with another seed. "
-            "Name a new or empty folder."
-        )
+    protocol = revised(preset("quick"), SETTINGS)
+    marker = f"{NOTICE}\nSeed {seed}, fingerprint {fingerprint(protocol.process())}\n"
+    earlier = (out / MARKER).read_text(encoding="utf-8") if (out / MARKER).is_file() else ""
+    if out.is_dir() and visible_entries(out) and not earlier.startswith(NOTICE):
+        raise UserError(f"{out} already holds other files. Name a new or empty folder.")
+    if earlier != marker:  # another seed's or version's demo, which cannot be resumed
+        for name in ("study", "result"):
+            shutil.rmtree(out / name, ignore_errors=True)
     private_folder(out)
     write_text(out / MARKER, marker)
     case = out / "new-phantom.nrrd"
@@ -43,7 +45,6 @@ def run_demo(out: Path, seed: int = 0, progress: Progress = silent) -> Result:
         write_image(path, thorax(seed * len(paths) + index).ct)
     progress("Phantoms", len(paths), len(paths))
 
-    protocol = revised(preset("quick"), SETTINGS)
     commission(out / "cohort", out / "study", Options(protocol, seed), progress)
     calibration = calibrate(out / "study")
     save_calibration(out / "calibration.json", calibration)

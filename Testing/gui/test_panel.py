@@ -1,4 +1,5 @@
 import shutil
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -109,6 +110,24 @@ def test_a_killed_worker_is_reported(host, panel, clinic):
     worker.kill()
     host.wait_until(lambda: not panel.logic.running)
     assert "ran out of memory" in panel.ui.errorLabel.text and panel.ui.logButton.visible
+
+
+def test_a_chosen_interpreter_that_runs_out_of_memory_is_reported(host, panel, clinic, tmp_path):
+    script = tmp_path / "python"
+    script.write_text(
+        f"#!{sys.executable}\nimport sys\nsys.path.insert(0, "
+        "'')\nfrom ConformalBoundsLib.workflow import bound\n"
+        "from ConformalBoundsLib.cli.main import cli\n"
+        "bound.bound = lambda *_: bytearray(2**62)\ncli(sys.argv[3:])\n"
+    )
+    script.chmod(0o700)
+    panel.ui.interpreterPath.currentPath = str(script)
+    try:
+        apply(panel, host.load_volume(clinic.case), clinic.calibration)
+        host.wait_until(lambda: not panel.logic.running)
+    finally:
+        panel.ui.interpreterPath.currentPath = ""
+    assert panel.ui.errorLabel.text.startswith("Out of memory")
 
 
 def test_a_volume_is_not_bounded_until_it_is_said_to_be_a_full_ct(host, panel, clinic):

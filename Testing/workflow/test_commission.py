@@ -1,11 +1,17 @@
 import csv
 import json
+import os
 import shutil
+from functools import partial
 
 import numpy as np
 import pytest
 
+from ConformalBoundsLib.errors import UserError
 from ConformalBoundsLib.formats.images import write_image
+from ConformalBoundsLib.progress import silent
+from ConformalBoundsLib.workflow.executors import local_executor, run_all
+from ConformalBoundsLib.workflow.protocol import Protocol
 from ConformalBoundsLib.workflow.study import load_study
 from Testing.support import RIGHT, SMALL_PROTOCOL, refusal, run, voxels
 
@@ -114,6 +120,11 @@ def test_any_other_failure_stops_the_study_and_excludes_nobody(copy_of_clinic):
     spoil_a_sample(at.study).write_text("damaged")
     assert "sample-02.nrrd is damaged" in refusal("commission", at.cohort, "--out", at.study)
     assert "has not finished" in refusal("calibrate", at.study, "--out", at.calibration)
+
+
+def test_a_killed_process_stops_the_run_with_a_remedy():
+    with local_executor(Protocol(), 1) as executor, pytest.raises(UserError, match="resumes"):
+        run_all(executor, [partial(os._exit, 9)], "Samples", silent)
 
 
 def test_a_study_is_not_resumed_under_other_settings(copy_of_clinic):
