@@ -5,7 +5,7 @@ Files in any other orientation are brought to this one when they are read.
 """
 
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -39,6 +39,11 @@ class Grid:
         counts = np.maximum(np.ceil((high_mm - low_mm) / spacing - 1e-4), 1).astype(int)
         origin = (low_mm + high_mm - (counts - 1) * spacing) / 2
         return cls(tuple(counts.tolist()), triple(spacing), triple(origin))
+
+    @classmethod
+    def around(cls, grids: Sequence["Grid"], spacing_mm: Iterable[float]) -> "Grid":
+        low = np.min([grid.low_mm for grid in grids], axis=0)
+        return cls.covering(low, np.max([grid.high_mm for grid in grids], axis=0), spacing_mm)
 
     @property
     def voxel_cc(self) -> float:
@@ -81,6 +86,10 @@ class Volume:
 
     def crop(self, box: Box) -> "Volume":
         return Volume(self.values[box], self.grid.crop(box))
+
+    def trimmed(self) -> "Volume":
+        """Cropped to what is above zero, with a border of one voxel."""
+        return self.crop(bounding_box(self.values > 0, margin=1))
 
     def resampled(self, grid: Grid, outside: float) -> "Volume":
         """Average onto coarser axes and interpolate linearly onto finer ones."""

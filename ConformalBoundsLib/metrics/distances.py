@@ -6,21 +6,15 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from ConformalBoundsLib.errors import AnatomyError
-from ConformalBoundsLib.volume import Array, Grid, Volume, bounding_box
+from ConformalBoundsLib.volume import Array, Grid, Volume
 
 VOTE_SPACING_MM = 2.0
 
 
-def _cropped(structure: Volume) -> Volume:
-    return structure.crop(bounding_box(structure.values > 0, margin=1))
-
-
 def majority_vote(structures: Sequence[Volume]) -> Volume:
     """Above one half where more than half of the structures are."""
-    parts = [_cropped(structure) for structure in structures]
-    low = np.min([part.grid.low_mm for part in parts], axis=0)
-    high = np.max([part.grid.high_mm for part in parts], axis=0)
-    grid = Grid.covering(low, high, [VOTE_SPACING_MM] * 3)
+    parts = [structure.trimmed() for structure in structures]
+    grid = Grid.around([part.grid for part in parts], [VOTE_SPACING_MM] * 3)
     shares = np.sort([part.rebinned(grid).values for part in parts], axis=0)
     return Volume(shares[(len(parts) - 1) // 2], grid)
 
@@ -31,8 +25,8 @@ def _surface_mm(structure: Volume) -> Array:
         raise AnatomyError(
             "A contour, or the samples' majority vote, is empty. It has no Hausdorff distance."
         )
-    part = _cropped(structure)
-    part = part.rebinned(Grid.covering(part.grid.low_mm, part.grid.high_mm, [VOTE_SPACING_MM] * 3))
+    part = structure.trimmed()
+    part = part.rebinned(Grid.around([part.grid], [VOTE_SPACING_MM] * 3))
     level, points = np.pad(part.values, 1) - 0.5, []
     for axis in range(3):
         here, after = np.delete(level, -1, axis), np.delete(level, 0, axis)

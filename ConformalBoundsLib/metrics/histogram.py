@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ConformalBoundsLib.errors import UserError
-from ConformalBoundsLib.volume import Array, Grid, Volume, bounding_box
+from ConformalBoundsLib.volume import Array, Grid, Volume
 
 POINT_SPACING_MM = 1.25
 MOST_POINTS = 2_000_000
@@ -45,7 +45,7 @@ class Histogram:
 
 def subdivided(structure: Volume) -> Volume:
     """A structure on finer voxels, with its surface where its shares interpolate to one half."""
-    structure = structure.crop(bounding_box(structure.values > 0, margin=1))
+    structure = structure.trimmed()
     grid = structure.grid
     spacing_mm = max(
         POINT_SPACING_MM, float(np.prod(grid.high_mm - grid.low_mm) / MOST_POINTS) ** (1 / 3)

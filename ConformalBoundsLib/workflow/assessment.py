@@ -1,9 +1,7 @@
 """From an image to its metrics. The full CT and every sample go through the same functions."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
-
-import numpy as np
 
 from ConformalBoundsLib.anatomy.structures import BODY, ISODOSES
 from ConformalBoundsLib.errors import AnatomyError
@@ -95,9 +93,7 @@ class Assessor:
             name: majority_vote([own[name] for n, own in contours.items() if n != TRUTH])
             for name in sorted(names)
         }
-        write_segmentation(
-            folder.majority_vote, votes, placement_of(_covering(list(votes.values())))
-        )
+        write_segmentation(folder.majority_vote, votes, placement_of(_covering(votes)))
         completed = {}
         for number, record in records.items():
             distances = {
@@ -141,11 +137,9 @@ def _store(
 
 def _storage_grid(given: Given, contours: dict[str, Volume]) -> Grid:
     if given.image is None:
-        return _covering(list(contours.values()))
+        return _covering(contours)
     return given.image.grid.coarsened(FINEST_STORED_MM)
 
 
-def _covering(volumes: Sequence[Volume]) -> Grid:
-    low = np.min([volume.grid.low_mm for volume in volumes], axis=0)
-    high = np.max([volume.grid.high_mm for volume in volumes], axis=0)
-    return Grid.covering(low, high, [2.0] * 3)
+def _covering(structures: dict[str, Volume]) -> Grid:
+    return Grid.around([structure.grid for structure in structures.values()], [2.0] * 3)

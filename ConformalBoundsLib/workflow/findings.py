@@ -167,11 +167,7 @@ class Examination:
 
 def _union(a: Volume, b: Volume) -> Volume:
     spacing = np.maximum(np.minimum(a.grid.spacing_mm, b.grid.spacing_mm), 1)
-    grid = Grid.covering(
-        np.minimum(a.grid.low_mm, b.grid.low_mm),
-        np.maximum(a.grid.high_mm, b.grid.high_mm),
-        spacing,
-    )
+    grid = Grid.around([a.grid, b.grid], spacing)
     return Volume(
         np.minimum(a.rebinned(grid).values + b.rebinned(grid).values, 1),
         grid,
