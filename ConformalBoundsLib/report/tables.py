@@ -15,7 +15,7 @@ def _row(name: str, metric: MetricAnswer) -> dict[str, str]:
         text = (
             ""
             if number is None
-            else f"#{number}: {value_text(name, metric, metric.values[number])}"
+            else f"no. {number}: {value_text(name, metric, metric.values[number])}"
         )
         error = getattr(metric.retrieval, f"{end}_error_percent")
         row[f"Nearest {end}"] = text if error is None else f"{text} ({error:+.0f}%)"
