@@ -25,6 +25,7 @@ RIGHT, LEFT, OTHER_AIR, AIRWAY, TISSUE = 1, 2, 3, 4, 5
 AIR_BELOW_HU = -300
 DENSE_LUNG_BELOW_HU = -170
 MIDLINE_BAND_MM = 25
+SKIN_MM = 5
 SMALLEST_LUNG_CC = 150
 WIDEST_AIRWAY_MM2 = 900
 ALONG_Z = np.ones((1, 1, 3), bool)
@@ -37,7 +38,14 @@ def find_lungs(image: Volume, body: Array) -> dict[str, Array]:
     box = bounding_box(air, margin=4)
     inside, air = image.crop(box), air[box]
     dense = body[box] & (blurred(inside.values.clip(-330, 0), inside.grid, 3) < DENSE_LUNG_BELOW_HU)
-    owners = _flooded(inside, _seeds(inside, air, centre_mm(body, image.grid)[0]), air | dense)
+    # Blur makes the skin as pale as dense lung, and one leak would lead the flood all round it.
+    depth = int(np.ceil(SKIN_MM / image.grid.spacing_mm[0]))
+    under_skin = ndimage.binary_erosion(body, IN_SLICE, depth, border_value=1)[box]
+    owners = _flooded(
+        inside,
+        _seeds(inside, air, body[box], centre_mm(body, image.grid)[0]),
+        (air | dense) & under_skin,
+    )
     lungs = {}
     for name, share in _partial_volumes(inside, owners, body[box]).items():
         _require(share, image.grid, name)
@@ -51,7 +59,7 @@ def _require(share: Array, grid: Grid, name: str, least_cc: float = SMALLEST_LUN
         raise AnatomyError(f"No {name} was found. The image must be a CT that shows both lungs.")
 
 
-def _seeds(image: Volume, air: Array, body_middle_mm: float) -> Array:
+def _seeds(image: Volume, air: Array, body: Array, body_middle_mm: float) -> Array:
     hu, grid = image.values, image.grid
     typical_hu = float(np.median(hu[air]))
     dark = air & (hu < 0.75 * typical_hu)
@@ -67,15 +75,23 @@ def _seeds(image: Volume, air: Array, body_middle_mm: float) -> Array:
 
     seeds = np.zeros(grid.shape, np.uint8)
     seeds[_gas(image, dark, deep, right | left, typical_hu)] = OTHER_AIR
+    sealed = _sealed(air, body)
     # A tumour or a bulla's wall can cut off the top of a lung.
     for owner, seed, side in ((RIGHT, right, -1), (LEFT, left, 1)):
         over = seed.any(axis=2, keepdims=True) & (z > quantile_mm(seed, grid, 2, 0.5))
         over &= (z < quantile_mm(seed, grid, 2, 0.99) + 60) & (
             side * (x - midline) > MIDLINE_BAND_MM
         )
-        seeds[seed | (deep & over)] = owner
+        seeds[seed | (deep & over & sealed)] = owner
     seeds[_airway(image, air, right | left, midline)] = AIRWAY
     return seeds
+
+
+def _sealed(air: Array, body: Array) -> Array:
+    """Air that does not open to the room, as the gap between a raised arm and the neck does."""
+    parts, count = ndimage.label(air)
+    exposed = np.bincount(parts[ndimage.binary_dilation(~body)], minlength=count + 1) > 0
+    return np.asarray(air & ~exposed[parts])
 
 
 def _require_side_by_side(right: Array, left: Array, grid: Grid, body_middle_mm: float) -> None:

@@ -49,6 +49,24 @@ def test_lungs_that_touch_are_split(phantom):
     assert dice(found["Lung_L"], phantom.labels["Lung_L"]) > 0.96
 
 
+def test_a_gap_above_a_lung_that_opens_to_the_room_is_not_lung(phantom):
+    x, y, z = phantom.ct.grid.mesh_mm()
+    top = z.ravel()[phantom.labels["Lung_L"].any(axis=(0, 1))].max()
+    shaft = (np.hypot(x - 60, y) < 18) & (z > top + 12)
+    slot = (np.abs(x - 60) < 18) & (y < 0) & (z > top + 32)
+    found = masks(np.where(shaft | slot, -1000, phantom.ct.values), phantom.ct.grid)
+    assert shaft.any() and not found["Lung_L"][shaft | slot].any()
+
+
+def test_a_leak_to_a_blurred_skin_does_not_make_the_skin_lung(phantom):
+    x, y, z = phantom.ct.grid.mesh_mm()
+    body = phantom.labels["Body"]
+    skin = body & ~ndimage.binary_erosion(body, border_value=1)
+    leak = body & ~phantom.labels["Lungs"] & (x > 100) & (np.abs(y) < 4) & (np.abs(z) < 4)
+    found = segment(Volume(np.where(skin | leak, -380, phantom.ct.values), phantom.ct.grid))
+    assert found.fractions["Lungs"][skin].sum() < 10
+
+
 def test_a_dense_lobe_is_still_lung(phantom):
     _, y, z = phantom.ct.grid.mesh_mm()
     lobe = phantom.labels["Lung_R"] & (y > 10) & (z < 0)
