@@ -25,10 +25,6 @@ class Export:
     structures: Path | None = None
     dose: Path | None = None
 
-    @property
-    def parts(self) -> str:
-        return ", ".join(name for name, path in vars(self).items() if path) or "nothing"
-
 
 def find_export(path: Path) -> Export:
     if path.is_file():
