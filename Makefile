@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: demo test lint bench bench-dose screenshots
+.PHONY: demo test lint bench bench-dose gpu-check screenshots
 
 demo: $(INSTALLED)
 	$(BIN)/conformal-bounds demo --out demo
@@ -18,7 +18,11 @@ lint: $(INSTALLED)
 	$(BIN)/lint-imports
 
 bench: $(INSTALLED) .venv-rtk/.installed
-	$(BIN)/python -m Testing.benchmarks.reconstruction --rtk-python .venv-rtk/bin/python
+	$(BIN)/python -m Testing.benchmarks.reconstruction --rtk-python .venv-rtk/bin/python --plot docs/speed.png
+	$(BIN)/python -m Testing.benchmarks.scaling
+
+gpu-check: $(INSTALLED)
+	$(BIN)/python -m Testing.benchmarks.gpu_check
 
 screenshots: demo
 	$(BIN)/python -m Testing.benchmarks.panel demo/result --screenshots docs

@@ -72,6 +72,15 @@ class Grid:
         shift = np.multiply([span.start for span in spans], self.spacing_mm)
         return Grid(tuple(map(len, spans)), self.spacing_mm, triple(self.origin_mm + shift))
 
+    def weights_onto(self, new: "Grid") -> list[Array]:
+        """For each axis, the [new, old] matrix that resamples this grid's values."""
+        return [
+            resampling_weights(
+                self.centres_mm(a), self.spacing_mm[a], new.centres_mm(a), new.spacing_mm[a]
+            )
+            for a in range(3)
+        ]
+
     def coarsened(self, spacing_mm: float) -> "Grid":
         """The same region at this spacing, or at its own along axes that are coarser already."""
         if min(self.spacing_mm) >= spacing_mm * 0.999:
@@ -96,13 +105,7 @@ class Volume:
         if grid == self.grid:
             return self
         values = self.values.astype(np.float32) - np.float32(outside)
-        for axis in range(3):
-            weights = resampling_weights(
-                self.grid.centres_mm(axis),
-                self.grid.spacing_mm[axis],
-                grid.centres_mm(axis),
-                grid.spacing_mm[axis],
-            )
+        for weights in self.grid.weights_onto(grid):
             values = np.tensordot(values, weights, axes=(0, 1))
         return Volume(values + np.float32(outside), grid)
 

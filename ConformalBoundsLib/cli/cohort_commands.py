@@ -9,6 +9,7 @@ from ConformalBoundsLib.cli import options
 from ConformalBoundsLib.cli.options import ALPHA, METHOD, PATH, show
 from ConformalBoundsLib.conformal.intervals import patients_needed
 from ConformalBoundsLib.errors import UserError
+from ConformalBoundsLib.formats.tables import is_table
 from ConformalBoundsLib.progress import Progress
 from ConformalBoundsLib.report.tables import aligned, interval_columns
 from ConformalBoundsLib.report.wording import statements
@@ -16,6 +17,7 @@ from ConformalBoundsLib.workflow import study as studies
 from ConformalBoundsLib.workflow.calibration import FORMAT, load_calibration, save_calibration
 from ConformalBoundsLib.workflow.identity import read_identity
 from ConformalBoundsLib.workflow.protocol_files import load_protocol
+from ConformalBoundsLib.workflow.result import is_result
 
 
 @click.command()
@@ -45,6 +47,7 @@ def commission(
     functions: Path | None,
     scheduler: str | None,
     seed: int | None,
+    device: str,
     progress: Progress,
     as_json: bool,
 ) -> None:
@@ -53,18 +56,21 @@ def commission(
     from ConformalBoundsLib.workflow.commission import commission as run
 
     chosen = Options(
-        load_protocol(protocol) if protocol else None,
-        seed,
-        side,
-        metrics,
-        functions,
+        protocol=load_protocol(protocol) if protocol else None,
+        seed=seed,
+        side=side,
+        added_metrics=metrics,
+        functions=functions,
         scheduler=scheduler,
+        device=device,
     )
+    used = "Each worker's own." if scheduler else str(options.announced(device))
     study = run(cohort, out, chosen, progress)
     included = study.in_state(studies.INCLUDED)
     others = [member for member in study.members if member.state != studies.INCLUDED]
     content = {
         "study": out,
+        "device": used,
         "table": out / studies.TABLE,
         "patients": len(included),
         "excluded": [{"patient": m.name, "state": m.state, "reason": m.reason} for m in others],
@@ -173,6 +179,7 @@ def bound(
     method: str | None,
     limits: tuple[str, ...],
     seed: int | None,
+    device: str,
     progress: Progress,
     as_json: bool,
 ) -> None:
@@ -184,23 +191,21 @@ def bound(
     from ConformalBoundsLib.workflow.bound import Request
     from ConformalBoundsLib.workflow.bound import bound as run
 
-    found = run(
-        load_calibration(calibration),
-        case,
-        Request(
-            out,
-            alpha,
-            method,
-            limits,
-            seed or 0,
-            side,
-            functions,
-            read_identity(identity) if identity else {},
-        ),
-        progress,
+    request = Request(
+        out=out,
+        alpha=alpha,
+        method=method,
+        limits=limits,
+        seed=seed or 0,
+        side=side,
+        functions=functions,
+        identity=read_identity(identity) if identity else {},
+        device=device,
     )
+    used = None if is_table(case) or is_result(case) else str(options.announced(device))
+    found = run(load_calibration(calibration), case, request, progress)
     show(
         as_json,
-        found.as_json() | {"result": out},
+        found.as_json() | {"result": out, "device": used},
         [aligned(interval_columns(found)), "", *statements(found)],
     )

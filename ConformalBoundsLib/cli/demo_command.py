@@ -18,12 +18,13 @@ from ConformalBoundsLib.report.wording import statements
 @options.device
 @options.progress
 @options.as_json
-def demo(out: Path, seed: int | None, progress: Progress, as_json: bool) -> None:
+def demo(out: Path, seed: int | None, device: str, progress: Progress, as_json: bool) -> None:
     """Commission a cohort of phantoms, and bound a new one."""
     from ConformalBoundsLib.report.figures import draw_bounds
     from ConformalBoundsLib.workflow.demo import NOTICE, run_demo
 
-    result = run_demo(out, seed or 0, progress)
+    used = str(options.announced(device))
+    result = run_demo(out, seed or 0, progress, device)
     answer = result.answer()
     metric = "Lung_R:V20Gy[%]"
     files = {
@@ -39,4 +40,4 @@ def demo(out: Path, seed: int | None, progress: Progress, as_json: bool) -> None
         save_scene(result, metric, files["scene"])
     lines = [NOTICE, "", aligned(interval_columns(answer)), "", *statements(answer), ""]
     lines += [f"{what.capitalize()}: {path}" for what, path in files.items()]
-    show(as_json, answer.as_json() | files | {"notice": NOTICE}, lines)
+    show(as_json, answer.as_json() | files | {"notice": NOTICE, "device": used}, lines)

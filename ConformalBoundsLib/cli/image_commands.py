@@ -19,7 +19,7 @@ from ConformalBoundsLib.workflow.protocol_files import load_protocol
 @click.option("--out", type=PATH, required=True, metavar="SCAN", help="The folder to write.")
 @options.protocol
 @options.seed
-@options.device
+@options.cpu_only
 @options.as_json
 def simulate(ct: Path, out: Path, protocol: str | None, seed: int | None, as_json: bool) -> None:
     """Simulate the protocol's sparse scan of a CT."""
@@ -56,18 +56,23 @@ def reconstruct(
     samples: int | None,
     protocol: str | None,
     seed: int | None,
+    device: str,
     progress: Progress,
     as_json: bool,
 ) -> None:
     """Reconstruct an ensemble from a scan, in HU."""
+    from ConformalBoundsLib.formats.naf_pickles import is_naf_pickle
     from ConformalBoundsLib.workflow.ensembles import reconstruct_into
 
     settings = load_protocol(protocol)
     if samples:
         settings = replace(settings, ensemble=replace(settings.ensemble, samples=samples))
-    made = reconstruct_into(scan, out, settings, seed or 0, like, progress)
+    chosen = options.announced(device)
+    made = reconstruct_into(scan, out, settings, seed or 0, like, progress, chosen.name)
     lines = [f"Reconstructed in {made.seconds:.1f} s:", *map(str, made.files)]
-    show(as_json, {"samples": made.files, "seconds": made.seconds}, lines)
+    if is_naf_pickle(scan):
+        lines.append("A pickle keeps no HU. These take its image's median tissue for water.")
+    show(as_json, {"samples": made.files, "seconds": made.seconds, "device": str(chosen)}, lines)
 
 
 @click.command()
@@ -75,7 +80,7 @@ def reconstruct(
 @click.option("--out", type=PATH, required=True, metavar="FILE.seg.nrrd", help="The file to write.")
 @options.protocol
 @options.seed
-@options.device
+@options.cpu_only
 @options.as_json
 def segment(ct: Path, out: Path, protocol: str | None, seed: int | None, as_json: bool) -> None:
     """Contour the body, lungs and heart of a CT."""
@@ -111,7 +116,7 @@ def segment(ct: Path, out: Path, protocol: str | None, seed: int | None, as_json
 @options.functions
 @options.protocol
 @options.seed
-@options.device
+@options.cpu_only
 @options.as_json
 def measure(
     ct: Path | None,

@@ -46,6 +46,12 @@ class _Commands(click.Group):
             raise _Mistake(str(error)) from error
         except MemoryError as error:
             raise _Mistake("Out of memory. Close other programs, or use larger voxels.") from error
+        except RuntimeError as error:
+            if type(error).__name__ != "OutOfMemoryError":  # torch's, which is slow to import
+                raise
+            raise _Mistake(
+                "The GPU is out of memory. Use --device cpu, or larger voxels."
+            ) from error
         except BrokenPipeError:
             raise
         except OSError as error:

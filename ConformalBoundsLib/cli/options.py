@@ -3,6 +3,7 @@
 import json
 import sys
 from collections.abc import Iterable
+from functools import partial
 from pathlib import Path
 
 import click
@@ -11,6 +12,7 @@ from tqdm import tqdm
 from ConformalBoundsLib.conformal.intervals import METHODS
 from ConformalBoundsLib.formats.files import Json
 from ConformalBoundsLib.progress import Progress
+from ConformalBoundsLib.workflow.devices import Device, choose_device, spelled
 
 PATH = click.Path(path_type=Path)
 
@@ -65,9 +67,11 @@ def _progress(context: click.Context, _: click.Parameter, form: str) -> Progress
     return bars
 
 
-def _check_device(_: click.Context, __: click.Parameter, device: str) -> None:
-    if device.lower() not in ("auto", "cpu"):
-        raise click.BadParameter("this version computes on the CPU only. Use auto or cpu.")
+def announced(device: str, own_kernels: bool = True) -> Device:
+    """Choose the device, and say which and why on standard error."""
+    chosen = choose_device(device, own_kernels)
+    click.echo(f"Computing on {str(chosen).replace('The', 'the', 1)}", err=True)
+    return chosen
 
 
 ALPHA = _Alpha()
@@ -90,9 +94,9 @@ functions = click.option(
     metavar="FILE.py",
     help="The file that defines the py: metrics. It is run.",
 )
-device = click.option(
-    "--device", default="auto", callback=_check_device, expose_value=False, help="auto or cpu."
-)
+_device = partial(click.option, "--device", default="auto", callback=lambda _, __, x: spelled(x))
+device = _device(help="auto (the default), cpu, cuda, or cuda:1 and so on.")
+cpu_only = _device(expose_value=False, help="Accepted, but this step always runs on the CPU.")
 progress = click.option(
     "--progress",
     type=click.Choice(["bar", "json"]),

@@ -68,12 +68,11 @@ def preview(
     from ConformalBoundsLib.workflow.executors import estimate_text
 
     chosen = Options(
-        load_protocol(protocol) if protocol else None,
-        seed,
-        side,
-        (),
-        functions,
-        dict(exclude),
+        protocol=load_protocol(protocol) if protocol else None,
+        seed=seed,
+        side=side,
+        functions=functions,
+        exclusions=dict(exclude),
         enrol_only=True,
     )
     study = commission(cohort, out, chosen, progress)

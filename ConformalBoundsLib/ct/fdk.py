@@ -4,9 +4,13 @@
 the isocentre's, γ is the ray's angle to the central one, and the ramp is per mm of detector.
 """
 
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+
 import numpy as np
 from scipy import ndimage
 
+from ConformalBoundsLib.ct.ensemble import Draw, Job
 from ConformalBoundsLib.ct.geometry import Geometry, Scan, hounsfield, on_detector
 from ConformalBoundsLib.ct.ramp import ramp_matrix
 from ConformalBoundsLib.errors import UserError
@@ -24,8 +28,12 @@ def _arcs_rad(geometry: Geometry) -> Array:
     return np.radians(arcs)
 
 
-def reconstruct(scan: Scan, grid: Grid, rng: np.random.Generator) -> Volume:
-    """FDK with a Hann window, in HU. It draws nothing from `rng`."""
+def reconstruct(job: Job, draws: Iterable[Draw]) -> Iterator[Volume]:
+    """With a Hann window, always on the CPU."""
+    return (_backprojected(replace(job.scan, projections=d.projections), job.grid) for d in draws)
+
+
+def _backprojected(scan: Scan, grid: Grid) -> Volume:
     geometry, detector = scan.geometry, scan.geometry.detector
     off_centre = max(abs(detector.centre_mm[0] + v.detector_offset_mm[0]) for v in geometry.views)
     if geometry.gaps_deg.max() > WIDEST_GAP_DEG or off_centre > MOST_OFF_CENTRE * detector.size_mm(

@@ -1,4 +1,4 @@
-"""The regulariser's gradient and the optimiser's step, for the CPU.
+"""The filter, the regulariser's gradient and the optimiser's step, for the CPU.
 
 Why they are fast: each is one or two vectorised passes over memory, where the same arithmetic on
 whole arrays takes a dozen.
@@ -72,3 +72,52 @@ def adam_step(values: Array, gradient: Array, mean: Array, square: Array, settin
             square[i] = g * g + keep_square * (square[i] - g * g) + tiny * tiny
             values[i] = max(values[i] - rate * mean[i] / np.sqrt(square[i]), floor)
             gradient[i] = 0
+
+
+@njit(inline="always", fastmath=True, error_model="numpy")
+def _mix(factors: Array, rows: Array, out: Array) -> None:
+    """out = factors · rows, four rows at a time, skipping the zeros of a banded matrix."""
+    count, whole = len(factors), len(factors) // 4 * 4
+    for n in range(len(out)):
+        out[n] = 0
+    for k in range(0, whole, 4):
+        a, b, c, d = factors[k], factors[k + 1], factors[k + 2], factors[k + 3]
+        if a != 0 or b != 0 or c != 0 or d != 0:
+            for n in range(len(out)):
+                out[n] += (
+                    a * rows[k, n] + b * rows[k + 1, n] + c * rows[k + 2, n] + d * rows[k + 3, n]
+                )
+    for k in range(whole, count):
+        for n in range(len(out)):
+            out[n] += factors[k] * rows[k, n]
+
+
+@_kernel
+def product(matrix: Array, stack: Array, out: Array) -> None:
+    """Unlike BLAS's, its sums do not depend on the number of threads."""
+    for task in prange(len(stack) * len(matrix)):
+        index, row = np.int64(task) // len(matrix), np.int64(task) % len(matrix)
+        _mix(matrix[row], stack[index], out[index, row])
+
+
+@_kernel
+def filtered_residual(
+    projected: Array, measured: Array, weights: Array, ramp: Array, views: Array, out: Array
+) -> None:
+    """W R W (Ax − p) for some views. `projected` is overwritten."""
+    count, columns, rows = projected.shape
+    for task in prange(count * columns):
+        index, u = np.int64(task) // columns, np.int64(task) % columns
+        line, target, weight = (
+            projected[index, u],
+            measured[views[index], u],
+            weights[views[index], u],
+        )
+        for v in range(rows):
+            line[v] = weight[v] * (line[v] - target[v])
+    for task in prange(count * columns):
+        index, u = np.int64(task) // columns, np.int64(task) % columns
+        line, weight = out[index, u], weights[views[index], u]
+        _mix(ramp[u], projected[index], line)
+        for v in range(rows):
+            line[v] *= weight[v]

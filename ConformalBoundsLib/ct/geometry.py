@@ -4,13 +4,14 @@ The room has IEC 61217 axes, as in RTK. At gantry angle 0 the source is on +z, a
 u and v run along +x and +y. The gantry turns about y, from +z towards +x.
 """
 
-from dataclasses import dataclass, field, replace
+import math
+from dataclasses import dataclass, field
 from typing import Literal
 
 import numpy as np
 
 from ConformalBoundsLib.field_of_view import FieldOfView
-from ConformalBoundsLib.volume import AIR_HU, Array, Triple, resampling_weights
+from ConformalBoundsLib.volume import AIR_HU, Array, Grid, Triple
 
 # Where the room's x, y and z point in the patient (LPS), for each DICOM patient position.
 ROOM_AXES = {
@@ -45,6 +46,16 @@ class Detector:
         """The same panel, divided differently."""
         pitch = (self.size_mm(0) / columns, self.size_mm(1) / rows)
         return Detector((columns, rows), pitch, self.centre_mm)
+
+    def binned(self, pitch_mm: Array) -> "Detector":
+        """With larger pixels, along each axis whose own are less than 80% of that."""
+        columns, rows = (
+            max(round(self.size_mm(axis) / pitch), 1)
+            if self.pitch_mm[axis] < 0.8 * pitch
+            else self.pixels[axis]
+            for axis, pitch in enumerate(pitch_mm.tolist())
+        )
+        return self.with_pixels(columns, rows)
 
 
 @dataclass(frozen=True)
@@ -104,6 +115,12 @@ class Geometry:
             frames.append([source, pixel, *(plane * np.array(self.detector.pitch_mm)[:, None])])
         return np.array(frames)
 
+    def frames_in(self, grid: Grid) -> Array:
+        """The same, in a grid's voxel indices."""
+        frames = self.frames_mm()
+        frames[:, :2] -= grid.origin_mm
+        return frames / np.array(grid.spacing_mm)
+
 
 def on_detector(frame_mm: Array, x_mm: Array, y_mm: Array) -> tuple[Array, Array]:
     """The column that points of the x-y plane fall on in one view, and their magnification."""
@@ -132,7 +149,7 @@ class Noise:
 
     def variance(self, projections: Array) -> Array:
         if self.model == "poisson":
-            return np.exp(np.minimum(projections, np.log(self.photons))) / self.photons
+            return np.exp(np.minimum(projections, math.log(self.photons))) / self.photons
         return (self.relative * projections) ** 2
 
 
@@ -171,30 +188,6 @@ class Scan:
         )
         source = self.source_field
         return source if source and min(source.half_width_mm) < swept.radius_mm else swept
-
-    def binned(self, pitch_mm: tuple[float, float]) -> "Scan":
-        """Average onto larger pixels, along each axis whose own are less than 80% of that."""
-        old = self.geometry.detector
-        columns, rows = (
-            max(round(old.size_mm(axis) / pitch), 1)
-            if old.pitch_mm[axis] < 0.8 * pitch
-            else old.pixels[axis]
-            for axis, pitch in enumerate(pitch_mm)
-        )
-        if (columns, rows) == old.pixels:
-            return self
-        new = old.with_pixels(columns, rows)
-        along_u, along_v = (
-            resampling_weights(
-                old.positions_mm(axis),
-                old.pitch_mm[axis],
-                new.positions_mm(axis),
-                new.pitch_mm[axis],
-            )
-            for axis in range(2)
-        )
-        geometry = replace(self.geometry, detector=new)
-        return replace(self, projections=along_u @ self.projections @ along_v.T, geometry=geometry)
 
 
 def relative_attenuation(hu: Array) -> Array:

@@ -7,25 +7,28 @@ for each voxel, is fitted on top of it. Fitting the network further at that stag
 as long and gives the same image.
 """
 
-import numpy as np
-import torch
+from collections.abc import Iterable, Iterator
 
-from ConformalBoundsLib.ct.field import Field
-from ConformalBoundsLib.ct.geometry import Scan, hounsfield
-from ConformalBoundsLib.ct.objective import Adam, Objective, matrix_products_on_one_thread
-from ConformalBoundsLib.ct.tv import fit_voxels
+import numpy as np
+
+from ConformalBoundsLib.ct.backend import Backend, Tensor, backend_for
+from ConformalBoundsLib.ct.ensemble import Draw, Job, branches, falling
+from ConformalBoundsLib.ct.field import Field, Interpolation
+from ConformalBoundsLib.ct.objective import Adam, Objective
 from ConformalBoundsLib.volume import Grid, Volume, triple
 
 NETWORK_STEPS = 50
-DETAIL_STEPS = 80
+COMMON_DETAIL_STEPS = 55
 
 
-def reconstruct(scan: Scan, grid: Grid, rng: np.random.Generator) -> Volume:
-    """Fit the field to a scan and return it in HU. `rng` sets the start and the order of views."""
-    with matrix_products_on_one_thread():
-        coarse = _fit_network(scan, _halved(grid), rng)
-        attenuation = fit_voxels(scan, coarse.resampled(grid, outside=0), DETAIL_STEPS, rng)
-    return Volume(hounsfield(attenuation.values), grid)
+def reconstruct(job: Job, draws: Iterable[Draw]) -> Iterator[Volume]:
+    backend, coarse = backend_for(job.device), _halved(job.grid)
+    upsample = Interpolation(backend, coarse.weights_onto(job.grid))
+    common = upsample(_fit_network(job, coarse, backend))
+    objective = Objective(job.scan, job.grid, backend)
+    rates = falling(0.085, 0.03, COMMON_DETAIL_STEPS)
+    objective.descend(common, objective.as_measured, rates, [job.rng])
+    return branches(objective, common, draws)
 
 
 def _halved(grid: Grid) -> Grid:
@@ -33,18 +36,17 @@ def _halved(grid: Grid) -> Grid:
     return Grid.covering(grid.low_mm, grid.high_mm, triple((grid.high_mm - grid.low_mm) / counts))
 
 
-def _fit_network(scan: Scan, grid: Grid, rng: np.random.Generator) -> Volume:
-    field = Field(grid.shape, rng)
-    objective = Objective(scan, grid, ramp_top=0.3, rng=rng)
-    parameters = field.grids + field.weights
-    rates = [0.08] * len(field.grids) + [0.005] * len(field.weights)
-    optimisers = [Adam(p.detach().numpy(), decay=(0.8, 0.95)) for p in parameters]
-    for step in range(NETWORK_STEPS):
-        attenuation = field()
-        gradient = np.zeros(grid.shape, np.float32)
-        objective.add_gradient(attenuation.detach().numpy(), gradient)
-        gradients = torch.autograd.grad(attenuation, parameters, torch.from_numpy(gradient))
+def _fit_network(job: Job, grid: Grid, backend: Backend) -> Tensor:
+    field = Field(grid.shape, backend, job.rng)
+    objective = Objective(job.scan, grid, backend, ramp_top=0.3)
+    rates = [0.08] * len(field.grids) + [0.005]
+    optimisers = [Adam(backend, p, decay=(0.8, 0.95)) for p in (*field.grids, field.weights)]
+    for step, views in enumerate(objective.schedule(NETWORK_STEPS, [job.rng])):
+        slope = backend.zeros((1, *grid.shape))
+        objective.add_gradient(field(), objective.as_measured, views, slope)
         pace = min((step + 1) / 5, 1, 2.1 - 2 * step / NETWORK_STEPS)
-        for optimiser, slope, rate in zip(optimisers, gradients, rates, strict=True):
-            optimiser.step(slope.contiguous().numpy(), rate * pace)
-    return Volume(field().detach().numpy(), grid)
+        for optimiser, gradient, rate in zip(
+            optimisers, field.gradients(slope), rates, strict=True
+        ):
+            optimiser.step(gradient, rate * pace)
+    return field()

@@ -7,19 +7,15 @@ lets fine detail converge as fast as coarse; it levels off where noise would out
 """
 
 import math
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import numpy as np
-import torch
-from scipy import ndimage
-from threadpoolctl import threadpool_limits
 
-from ConformalBoundsLib.ct import fit_kernels
+from ConformalBoundsLib.ct.backend import Backend, Tensor
 from ConformalBoundsLib.ct.geometry import Noise, Scan
-from ConformalBoundsLib.ct.projector import Projector
 from ConformalBoundsLib.ct.ramp import ramp_matrix
-from ConformalBoundsLib.volume import Array, Grid
+from ConformalBoundsLib.volume import Array, Grid, resampling_weights
 
 VIEWS_PER_STEP = 5
 SMOOTHING_AT_3_MM = 0.03  # λ, for 50 views
@@ -30,81 +26,134 @@ RAMP_AT_ZERO = 0.005
 VARIATION_ROUNDING = 0.01  # 10 HU
 
 
-@contextmanager
-def matrix_products_on_one_thread() -> Iterator[None]:
-    """Their sums depend on the number of threads, and one seed must give one result."""
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)
-    try:
-        with threadpool_limits(1, "blas"):
-            yield
-    finally:
-        torch.set_num_threads(threads)
-
-
 class Objective:
-    """Gives the gradient on a few views at a time, spread round the circle."""
+    """Gives the gradient on a few views at a time, for a stack of samples of one scan."""
 
-    def __init__(self, scan: Scan, grid: Grid, ramp_top: float, rng: np.random.Generator) -> None:
-        magnification = scan.geometry.magnification
-        across_mm, along_mm = min(grid.spacing_mm[:2]), grid.spacing_mm[2]
-        scan = scan.binned((across_mm * magnification, along_mm * magnification))
-        geometry = scan.geometry
-        self._projector = Projector(geometry, grid, STEPS_SHARING_MAGNIFICATION)
-        self._measured = scan.projections / np.float32(scan.water_per_mm)
-        expected = ndimage.uniform_filter(scan.projections, (1, 3, 3))
-        variance = (scan.noise or Noise()).variance(expected) + VARIANCE_FLOOR
-        self._weights = np.sqrt(UNIT_WEIGHT_VARIANCE / variance).astype(np.float32)
+    def __init__(self, scan: Scan, grid: Grid, backend: Backend, ramp_top: float = 0.15) -> None:
+        self.grid, self.backend = grid, backend
+        old = scan.geometry.detector
+        voxel_mm = np.array([min(grid.spacing_mm[:2]), grid.spacing_mm[2]])
+        footprint_mm = voxel_mm * scan.geometry.magnification
+        detector = old.binned(footprint_mm)
+        self._geometry = replace(scan.geometry, detector=detector)
+        self._projector = backend.projector(self._geometry, grid, STEPS_SHARING_MAGNIFICATION)
+        binning = [
+            resampling_weights(
+                old.positions_mm(a), old.pitch_mm[a], detector.positions_mm(a), detector.pitch_mm[a]
+            )
+            for a in range(2)
+        ]
+        self._binning = _on_each_view(backend, binning, 1 / scan.water_per_mm)
+        self.as_measured = self.measured([scan.projections])
+        blur = _on_each_view(backend, list(map(_mean_of_three, detector.pixels)), scan.water_per_mm)
+        variance = (scan.noise or Noise()).variance(backend.get(blur(self.as_measured))[0])
+        self._weights = (UNIT_WEIGHT_VARIANCE / (backend.put(variance) + VARIANCE_FLOOR)) ** 0.5
         # Scaled so that λ means the same for any pixel and voxel size.
-        pixels_per_voxel = (
-            np.array([across_mm, along_mm]) * magnification / geometry.detector.pitch_mm
-        )
+        pixels_per_voxel = footprint_mm / detector.pitch_mm
         ramp = ramp_matrix(
-            geometry.detector.pixels[0],
+            detector.pixels[0],
             lambda f: np.minimum(f * pixels_per_voxel[0], ramp_top) + RAMP_AT_ZERO,
         )
-        self._ramp = torch.from_numpy(ramp / np.float32(pixels_per_voxel.prod() * across_mm**2))
+        views = len(scan.projections)
+        self._per_step = min(VIEWS_PER_STEP, views)
+        scale = pixels_per_voxel.prod() * voxel_mm[0] ** 2 * self._per_step
+        self._ramp = backend.put(ramp / np.float32(scale))
         # Larger voxels average more rays, and more views say more, so both need less of the prior.
         smoothing = SMOOTHING_AT_3_MM * (3 / float(np.mean(grid.spacing_mm))) ** 1.5
-        self._smoothing = np.float32(smoothing * math.sqrt(50 / len(geometry.views)))
-        self._scratch = np.empty(grid.shape, np.float32)
-        self._batches = _batches(geometry.angles_deg, rng)
+        self._smoothing = smoothing * math.sqrt(50 / views)
 
-    def add_gradient(self, volume: Array, gradient: Array) -> None:
-        views = next(self._batches)
-        weights = self._weights[views]
-        residual = weights * (self._projector.forward(volume, views) - self._measured[views])
-        filtered = (self._ramp @ torch.from_numpy(residual)).numpy()
-        self._projector.adjoint(weights * filtered / len(views), views, add_to=gradient)
-        fit_kernels.add_variation_gradient(
-            volume, self._smoothing, np.float32(VARIATION_ROUNDING), self._scratch, gradient
+    @property
+    def bytes_per_sample(self) -> int:
+        """A volume, its gradient and two moments; its projections, and copies made in binning."""
+        return 4 * (4 * math.prod(self.grid.shape) + 6 * math.prod(self.as_measured.shape))
+
+    def measured(self, projections: Sequence[Array]) -> Tensor:
+        """Each sample's line integrals, on pixels as large as the voxels, in mm of water."""
+        stack = self.backend.zeros((len(projections), len(projections[0]), *self._pixels))
+        for index, own in enumerate(projections):
+            stack[index] = self._binning(self.backend.put(own)[None])[0]
+        return stack
+
+    @property
+    def _pixels(self) -> tuple[int, int]:
+        return self._geometry.detector.pixels
+
+    def schedule(self, steps: int, rngs: Sequence[np.random.Generator]) -> Tensor:
+        """The views of each step and sample. It goes to the device once, before the loop."""
+        # Opposite views see nearly the same rays, so a step's are spread over half the circle.
+        order = np.argsort(self._geometry.angles_deg % 180, kind="stable")
+        offsets = np.arange(self._per_step) * len(order) // self._per_step
+        count = math.ceil(len(order) / self._per_step)
+        passes = range(math.ceil(steps / count))
+        firsts = np.array([np.ravel([rng.permutation(count) for _ in passes]) for rng in rngs]).T
+        return self.backend.put(order[(firsts[:steps, :, None] + offsets) % len(order)])
+
+    def add_gradient(
+        self, volumes: Tensor, measured: Tensor, views: Tensor, gradient: Tensor
+    ) -> None:
+        projected = self._projector.forward(volumes, views)
+        residual = self.backend.filtered_residual(
+            projected, measured, self._weights, self._ramp, views
         )
+        self._projector.add_adjoint(residual, views, gradient)
+        self.backend.add_variation_gradient(volumes, self._smoothing, VARIATION_ROUNDING, gradient)
+
+    def descend(
+        self,
+        volumes: Tensor,
+        measured: Tensor,
+        rates: Array,
+        rngs: Sequence[np.random.Generator],
+        add_other: Callable[[Tensor, Tensor], None] | None = None,
+    ) -> None:
+        """Improve free voxels in place, never below zero, with one step for each rate.
+
+        `add_other` may add the gradient of a further term.
+        """
+        gradient = self.backend.zeros(volumes.shape)
+        optimiser = Adam(self.backend, volumes, decay=(0.8, 0.9), floor=0)
+        for rate, views in zip(rates.tolist(), self.schedule(len(rates), rngs), strict=True):
+            self.add_gradient(volumes, measured, views, gradient)
+            if add_other:
+                add_other(volumes, gradient)
+            optimiser.step(gradient, rate)
 
 
-def _batches(angles_deg: Array, rng: np.random.Generator) -> Iterator[Array]:
-    # Opposite views see nearly the same rays, so batches are spread over half the circle.
-    order = np.argsort(angles_deg % 180, kind="stable")
-    count = math.ceil(len(order) / VIEWS_PER_STEP)
-    while True:
-        for first in rng.permutation(count):
-            yield order[first::count]
+def _mean_of_three(count: int) -> Array:
+    near = np.abs(np.subtract.outer(np.arange(count), np.arange(count))) <= 1
+    return np.asarray(near / near.sum(axis=1, keepdims=True), np.float32)
+
+
+def _on_each_view(
+    backend: Backend, matrices: list[Array], factor: float
+) -> Callable[[Tensor], Tensor]:
+    """Applies a matrix along u and one along v to a stack of one scan, and scales it."""
+    along_u = backend.put(matrices[0] * np.float32(factor))
+    along_v = backend.put(matrices[1].T)[None]
+
+    def apply(stack: Tensor) -> Tensor:
+        values = backend.product(along_u, stack[0])
+        views, columns, rows = values.shape
+        return backend.product(values.reshape(-1, rows), along_v).reshape(1, views, columns, -1)
+
+    return apply
 
 
 class Adam:
     """Kingma and Ba's optimiser, in place on one contiguous array, with a lower limit."""
 
-    def __init__(self, values: Array, decay: tuple[float, float], floor: float = -1e30) -> None:
-        self._values = values.reshape(-1)
-        self._mean, self._square = np.zeros_like(self._values), np.zeros_like(self._values)
+    def __init__(
+        self, backend: Backend, values: Tensor, decay: tuple[float, float], floor: float = -1e30
+    ) -> None:
+        self._backend, self._values = backend, values.reshape(-1)
+        self._moments = [backend.zeros(self._values.shape) for _ in decay]
         self._decay, self._floor, self._steps = decay, floor, 0
 
-    def step(self, gradient: Array, rate: float) -> None:
+    def step(self, gradient: Tensor, rate: float) -> None:
         """Move against the gradient, and clear it."""
         self._steps += 1
         first, second = (1 - keep**self._steps for keep in self._decay)
-        settings = np.array(
-            [rate * math.sqrt(second) / first, *self._decay, self._floor], np.float32
-        )
-        fit_kernels.adam_step(
-            self._values, gradient.reshape(-1), self._mean, self._square, settings
+        self._backend.adam_step(
+            [self._values, gradient.reshape(-1), *self._moments],
+            [rate * math.sqrt(second) / first, *self._decay, self._floor],
         )

@@ -28,13 +28,12 @@ class Projector:
         self.grid = grid
         self._group = group
         self._spacing = np.array(grid.spacing_mm)
-        frames = geometry.frames_mm()
-        frames[:, :2] -= grid.origin_mm
-        self._frames = frames / self._spacing
+        self._frames = geometry.frames_in(grid)
 
-    def forward(self, volume: Array, views: Views = ALL) -> Array:
+    def forward(self, volume: Array, views: Views = ALL, out: Array | None = None) -> Array:
         frames = self._frames[views]
-        out = np.empty((len(frames), *self.geometry.detector.pixels), np.float32)
+        if out is None:
+            out = np.empty((len(frames), *self.geometry.detector.pixels), np.float32)
         volume = np.ascontiguousarray(volume, dtype=np.float32)
         projector_kernels.forward(volume, frames, self._spacing, self._group, out)
         return out
@@ -51,6 +50,10 @@ class Projector:
             out,
         )
         return out
+
+
+def project(attenuation: Array, geometry: Geometry, grid: Grid) -> Array:
+    return Projector(geometry, grid).forward(attenuation)
 
 
 def reference_forward(volume: Array, geometry: Geometry, grid: Grid) -> Array:

@@ -1,13 +1,14 @@
 """The scan that a scanner would have made of a CT."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 
 from ConformalBoundsLib.ct.geometry import WATER_PER_MM, Geometry, Noise, Scan, relative_attenuation
-from ConformalBoundsLib.ct.projector import Projector
+from ConformalBoundsLib.ct.projector import project
 from ConformalBoundsLib.field_of_view import FieldOfView
-from ConformalBoundsLib.volume import Array, Volume
+from ConformalBoundsLib.volume import Array, Grid, Volume
 
 MOST_RAYS_PER_PIXEL_SIDE = 4
 
@@ -24,6 +25,7 @@ def simulate(
     noise: Noise,
     rng: np.random.Generator,
     water_per_mm: float = WATER_PER_MM,
+    simulator: Callable[[Array, Geometry, Grid], Array] = project,
 ) -> Scan:
     """Project the CT on its own grid, with a ray for about each voxel that a pixel spans."""
     detector = geometry.detector
@@ -34,14 +36,13 @@ def simulate(
     )
     columns, rows = detector.pixels
     fine = replace(geometry, detector=detector.with_pixels(columns * across, rows * along))
-    projector = Projector(fine, ct.grid)
     attenuation = np.ascontiguousarray(relative_attenuation(ct.values) * np.float32(water_per_mm))
     clean = np.stack(
         [
-            projector.forward(attenuation, slice(view, view + 1))
+            simulator(attenuation, replace(fine, views=(view,)), ct.grid)
             .reshape(columns, across, rows, along)
             .mean(axis=(1, 3))
-            for view in range(len(geometry.views))
+            for view in geometry.views
         ]
     )
     length_mm = float(ct.grid.low_mm[2]), float(ct.grid.high_mm[2])

@@ -35,6 +35,7 @@ class BoundsLogic:
     def __init__(self) -> None:
         self.nodes: ResultNodes | None = None
         self.log: list[str] = []
+        self.device = "Each job takes a GPU if one passes its self-check."
         self.on_progress: Progress = silent
         self.on_finished: Callable[[str | None], None] = lambda error: print(error or "Done.")
         self.on_out_of_date: Callable[[], None] = lambda: None
@@ -61,6 +62,7 @@ class BoundsLogic:
         application.ensure_worker_packages()
 
         def finished(error: str | None, output: Json) -> None:
+            self.device = output.get("device") or self.device
             try:
                 if error is None:
                     then(output)

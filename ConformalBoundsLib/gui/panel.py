@@ -89,6 +89,7 @@ class Panel:
         self._review.refresh()
         for name in STARTS_A_JOB:
             getattr(ui, name).enabled = not running
+        ui.deviceName.text = self.logic.device
         ui.cancelButton.visible = ui.progressBar.visible = running
         ui.errorLabel.visible = ui.logButton.visible = bool(ui.errorLabel.text)
         if not running:

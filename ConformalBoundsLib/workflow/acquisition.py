@@ -1,12 +1,14 @@
 """Scans and samples by a protocol. Every draw comes from the seed, the patient and the sample."""
 
 import hashlib
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from ConformalBoundsLib.anatomy.body import find_body
-from ConformalBoundsLib.ct import support
+from ConformalBoundsLib.ct import projector, support, tigre
+from ConformalBoundsLib.ct.ensemble import Draw, Job
 from ConformalBoundsLib.ct.geometry import Detector, Geometry, Scan, View, relative_attenuation
 from ConformalBoundsLib.ct.simulation import simulate, view_angles_deg
 from ConformalBoundsLib.filters import centre_mm
@@ -14,8 +16,10 @@ from ConformalBoundsLib.formats.images import HIGHEST_HU, LOWEST_HU, Image
 from ConformalBoundsLib.volume import AIR_HU, Grid, Triple, Volume
 from ConformalBoundsLib.workflow import stages
 from ConformalBoundsLib.workflow.protocol import Protocol, ScanSettings
+from ConformalBoundsLib.workflow.samples import AS_MEASURED
 
-SCANNING, FITTING = 0, 1
+SCANNING, FITTING, COMMON_FIT = 0, 1, 2
+SIMULATORS = {"embedded": projector.project, "tigre": tigre.project}
 
 
 def _generator(seed: int, digest: str, purpose: int, number: int) -> np.random.Generator:
@@ -44,7 +48,14 @@ def simulate_scan(ct: Image, protocol: Protocol, seed: int, number: int = 1) -> 
     detector = Detector(settings.detector_pixels, settings.pixel_mm)
     geometry = Geometry(views, detector, _isocentre_mm(ct.volume, settings))
     return replace(
-        simulate(ct.volume, geometry, protocol.noise, rng, settings.water_per_mm),
+        simulate(
+            ct.volume,
+            geometry,
+            protocol.noise,
+            rng,
+            settings.water_per_mm,
+            SIMULATORS[settings.simulator],
+        ),
         source_digest=digest,
         identity=ct.identity,
     )
@@ -68,24 +79,33 @@ def _isocentre_mm(ct: Volume, settings: ScanSettings) -> Triple:
     return round(float(x), 2), round(float(y), 2), round(float(z), 2)
 
 
-def reconstruct_sample(
-    scan: Scan, protocol: Protocol, seed: int, number: int, like: Grid | None = None
-) -> Volume:
-    """One sample, in whole HU so that what is stored is what was measured.
+def draw_of(scan: Scan, protocol: Protocol, seed: int, number: int) -> Draw:
+    """The samples of a single scan each have noise drawn again, unless there is only one."""
+    rng = _generator(seed, scan_digest(scan), FITTING, max(number, 0))
+    ensemble = protocol.ensemble
+    if ensemble.kind == "single-scan" and ensemble.samples > 1 and number != AS_MEASURED:
+        return Draw((scan.noise or protocol.noise).drawn_onto(scan.projections, rng), rng)
+    return Draw(scan.projections, rng)
 
-    The samples of a single scan each have noise drawn again onto its projections, unless there is
-    only one.
-    """
-    rng = _generator(seed, scan_digest(scan), FITTING, number)
+
+def reconstruct_samples(
+    scan: Scan,
+    protocol: Protocol,
+    seed: int,
+    numbers: Sequence[int],
+    like: Grid | None = None,
+    device: str = "cpu",
+) -> Iterator[Volume]:
+    """Samples of one scan, in whole HU so that what is stored is what was measured."""
     if like is None:
         grid = support.natural_grid(scan, protocol.reconstruction.voxel_mm)
     else:
         grid = support.extended_grid(scan, like)
     wanted = like or support.seen_part(scan, grid)
-    noise, projections = scan.noise or protocol.noise, scan.projections
-    if protocol.ensemble.kind == "single-scan" and protocol.ensemble.samples > 1:
-        projections = noise.drawn_onto(projections, rng)
-    reconstruct = stages.reconstructor(protocol.reconstruction.method)
-    sample = reconstruct(replace(scan, projections=projections, noise=noise), grid, rng)
-    values = sample.resampled(wanted, outside=AIR_HU).values
-    return Volume(np.rint(values).clip(LOWEST_HU, HIGHEST_HU), wanted)
+    own = max(numbers[0], 0) if protocol.ensemble.kind == "repeat-scan" else 0
+    rng = _generator(seed, scan_digest(scan), COMMON_FIT, own)
+    job = Job(replace(scan, noise=scan.noise or protocol.noise), grid, rng, device)
+    draws = (draw_of(scan, protocol, seed, number) for number in numbers)
+    for sample in stages.reconstructor(protocol.reconstruction.method)(job, draws):
+        values = sample.resampled(wanted, outside=AIR_HU).values
+        yield Volume(np.rint(values).clip(LOWEST_HU, HIGHEST_HU), wanted)

@@ -22,7 +22,7 @@ from ConformalBoundsLib.workflow.output_folders import staged
 from ConformalBoundsLib.workflow.samples import AS_MEASURED, TRUTH, Record, SampleFolder
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Request:
     """α and method default to the commissioned ones. With no `out`, nothing is kept."""
 
@@ -34,6 +34,7 @@ class Request:
     side: str | None = None
     functions: Path | None = None
     identity: Identity = field(default_factory=dict)
+    device: str = "auto"
 
 
 def bound(
@@ -119,15 +120,15 @@ def _bound_images(
     progress("Input", 0, 1)
     assessor = Assessor(protocol, functions_for(protocol.metrics, request.functions))
     calibration.check_functions(assessor.functions.digest if assessor.functions else None)
-    source = open_case(path, assessor, request.seed, request.identity)
+    source = open_case(path, assessor, request.seed, request.identity, request.device, progress)
     calibration.check_patient(source.digests)
     calibration.check_sample_count(source.samples)
+    progress("Input", 1, 1)
     with _destination(request.out, source.digests[0]) as scratch:
         folder = SampleFolder(scratch)
         tasks = source.prepare(folder)
         if request.out is None:
             tasks.pop(AS_MEASURED, None)  # it is only for looking at
-        progress("Input", 1, 1)
         with local_executor(protocol, len(tasks)) as executor:
             records = dict(
                 zip(

@@ -15,6 +15,7 @@ from ConformalBoundsLib.formats.files import JsonFormat, damage_reported
 from ConformalBoundsLib.formats.images import read_full_ct
 from ConformalBoundsLib.formats.scans import DETAILS, is_scan, read_scan, write_scan
 from ConformalBoundsLib.formats.typed import from_mapping
+from ConformalBoundsLib.progress import Progress
 from ConformalBoundsLib.workflow.acquisition import scan_digest, simulate_scan
 from ConformalBoundsLib.workflow.assessment import Assessor
 from ConformalBoundsLib.workflow.findings import Given, read_given
@@ -24,7 +25,12 @@ from ConformalBoundsLib.workflow.protocol import differences
 from ConformalBoundsLib.workflow.ready import ready_exports
 from ConformalBoundsLib.workflow.samples import AS_MEASURED, TRUTH, Record, SampleFolder
 from ConformalBoundsLib.workflow.stages import EXTERNAL
-from ConformalBoundsLib.workflow.tasks import ReadyTask, SampleTask
+from ConformalBoundsLib.workflow.tasks import (
+    ReadyTask,
+    SampleTask,
+    reconstruct_here,
+    reconstruct_tasks,
+)
 
 ENSEMBLE = "ensemble.json"
 ENSEMBLE_FORMAT = JsonFormat("ensemble", 1)
@@ -50,7 +56,9 @@ class ImageCase:
     identity: Identity
 
 
-def open_case(path: Path, assessor: Assessor, seed: int, given: Identity) -> ImageCase:
+def open_case(
+    path: Path, assessor: Assessor, seed: int, given: Identity, device: str, progress: Progress
+) -> ImageCase:
     protocol = assessor.protocol
     is_external = protocol.reconstruction.method == EXTERNAL
     is_ready = (
@@ -70,10 +78,9 @@ def open_case(path: Path, assessor: Assessor, seed: int, given: Identity) -> Ima
 
     def tasks(folder: SampleFolder, scan: Scan, ct: Path | None = None) -> Tasks:
         write_scan(folder.scan, scan)
-        return {
-            number: SampleTask(folder, number, assessor, seed, ct)
-            for number in (*numbers, AS_MEASURED)
-        }
+        wanted = (*numbers, AS_MEASURED)
+        reconstruct_here(reconstruct_tasks(folder, wanted, assessor, seed, device, ct), progress)
+        return {number: SampleTask(folder, number, assessor) for number in wanted}
 
     if is_scan(path):
         scan = read_scan(path, protocol.scan.water_per_mm)

@@ -3,8 +3,12 @@
 Tasks read and write files, so every worker must see the cohort and the study at the same paths.
 """
 
+import itertools
+import os
 import secrets
-from collections.abc import Iterator
+import socket
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
 from concurrent.futures import Executor
 from contextlib import contextmanager
 from pathlib import Path
@@ -36,6 +40,26 @@ def _fault(
     return None
 
 
+def _take_gpu(index: int) -> None:
+    """Runs on a worker, before anything there has started CUDA."""
+    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
+    own = [str(index)] if visible is None else visible.split(",")[index:][:1]
+    os.environ["CUDA_VISIBLE_DEVICES"] = "".join(own)
+
+
+def _seen_gpus() -> tuple[str, str | None]:
+    return socket.gethostname(), os.environ.get("CUDA_VISIBLE_DEVICES")
+
+
+def gpu_shares(seen: Mapping[str, tuple[str, str | None]]) -> dict[str, int]:
+    """Each worker's place among those of its host that see the same GPUs.
+
+    It takes the GPU in that place, and the CPU if there is none.
+    """
+    places: defaultdict[object, Iterator[int]] = defaultdict(itertools.count)
+    return {worker: next(places[seen[worker]]) for worker in sorted(seen)}
+
+
 @contextmanager
 def cluster_executor(address: str, study: Study, patients: list[Path]) -> Iterator[Executor]:
     """The scheduler runs a lost worker's tasks again, which is safe: each is seeded and atomic."""
@@ -58,6 +82,8 @@ def cluster_executor(address: str, study: Study, patients: list[Path]) -> Iterat
         for worker, fault in client.run(_fault, study, patients, token, __version__).items():
             if fault:
                 raise UserError(f"The worker {worker} {fault}.")
+        for worker, index in gpu_shares(client.run(_seen_gpus)).items():
+            client.run(_take_gpu, index, workers=[worker])
         try:
             yield client.get_executor(pure=False)
         except distributed.KilledWorker as error:

@@ -18,6 +18,7 @@ from ConformalBoundsLib.progress import Progress, silent
 from ConformalBoundsLib.workflow import study as studies
 from ConformalBoundsLib.workflow.assessment import Assessor
 from ConformalBoundsLib.workflow.cluster import cluster_executor
+from ConformalBoundsLib.workflow.devices import choose_device
 from ConformalBoundsLib.workflow.enrolment import EnrolTask, find_patients, registered
 from ConformalBoundsLib.workflow.executors import local_executor, run_all
 from ConformalBoundsLib.workflow.likeness import typical
@@ -26,10 +27,15 @@ from ConformalBoundsLib.workflow.ready import protocol_for_cohort, ready_exports
 from ConformalBoundsLib.workflow.samples import TRUTH, Record
 from ConformalBoundsLib.workflow.stages import EXTERNAL
 from ConformalBoundsLib.workflow.study import Member, Study
-from ConformalBoundsLib.workflow.tasks import ReadyTask, SampleTask
+from ConformalBoundsLib.workflow.tasks import (
+    ReadyTask,
+    SampleTask,
+    reconstruct_here,
+    reconstruct_tasks,
+)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Options:
     """The protocol and seed default to those that the study was started with."""
 
@@ -41,6 +47,7 @@ class Options:
     exclusions: Mapping[str, str] = field(default_factory=dict)
     enrol_only: bool = False
     scheduler: str | None = None
+    device: str = "auto"
 
 
 def commission(cohort: Path, out: Path, options: Options, progress: Progress = silent) -> Study:
@@ -119,8 +126,38 @@ def _run(
         studies.save_study(study)
         if options.enrol_only:
             return study
+        _reconstruct(study, assessor, patients, options, executor, progress)
         records = _measured(study, assessor, patients, executor, progress)
     return _finished(study, records)
+
+
+def _reconstruct(
+    study: Study,
+    assessor: Assessor,
+    patients: dict[str, Path],
+    options: Options,
+    executor: Executor,
+    progress: Progress,
+) -> None:
+    if study.protocol.reconstruction.method == EXTERNAL:
+        return
+    device = options.device if options.scheduler else choose_device(options.device).name
+    tasks = [
+        task
+        for m in study.in_state(studies.INCLUDED)
+        for task in reconstruct_tasks(
+            study.samples(m.digest),
+            range(1, m.samples + 1),
+            assessor,
+            study.seed,
+            device,
+            patients[m.name],
+        )
+    ]
+    if options.scheduler or device == "cpu":
+        run_all(executor, tasks, "Reconstructions", progress)
+    else:
+        reconstruct_here(tasks, progress)
 
 
 def _sample_tasks(
@@ -130,7 +167,7 @@ def _sample_tasks(
     if study.protocol.reconstruction.method == EXTERNAL:
         exports = ready_exports(path, study.protocol)
         return [ReadyTask(folder, number, assessor, exports[number]) for number in numbers]
-    return [SampleTask(folder, number, assessor, study.seed, path) for number in numbers]
+    return [SampleTask(folder, number, assessor) for number in numbers]
 
 
 def _measured(

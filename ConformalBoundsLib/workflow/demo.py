@@ -26,7 +26,7 @@ IDENTITY = {"PatientName": "Demo phantom", "PatientID": "PHANTOM"}
 MARKER = "PHANTOMS.txt"
 
 
-def run_demo(out: Path, seed: int = 0, progress: Progress = silent) -> Result:
+def run_demo(out: Path, seed: int = 0, progress: Progress = silent, device: str = "auto") -> Result:
     """Run or resume the demo in a folder of its own."""
     protocol = revised(preset("quick"), SETTINGS)
     marker = f"{NOTICE}\nSeed {seed}, fingerprint {fingerprint(protocol.process())}\n"
@@ -45,13 +45,20 @@ def run_demo(out: Path, seed: int = 0, progress: Progress = silent) -> Result:
         write_image(path, thorax(seed * len(paths) + index).ct)
     progress("Phantoms", len(paths), len(paths))
 
-    commission(out / "cohort", out / "study", Options(protocol, seed), progress)
+    commission(
+        out / "cohort",
+        out / "study",
+        Options(protocol=protocol, seed=seed, device=device),
+        progress,
+    )
     calibration = calibrate(out / "study")
     save_calibration(out / "calibration.json", calibration)
     bound(
         calibration,
         case,
-        Request(out / "result", seed=seed, side=protocol.dose.side, identity=IDENTITY),
+        Request(
+            out=out / "result", seed=seed, device=device, side=protocol.dose.side, identity=IDENTITY
+        ),
         progress,
     )
     return load_result(out / "result")

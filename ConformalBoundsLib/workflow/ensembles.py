@@ -4,12 +4,14 @@ import time
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
+from ConformalBoundsLib.ct.backend import backend_for
 from ConformalBoundsLib.errors import MismatchError
 from ConformalBoundsLib.formats import scans
 from ConformalBoundsLib.formats.images import read_image, read_placement, write_image
+from ConformalBoundsLib.formats.naf_pickles import is_naf_pickle, read_naf_pickle
 from ConformalBoundsLib.progress import Progress, silent
 from ConformalBoundsLib.workflow import stages
-from ConformalBoundsLib.workflow.acquisition import reconstruct_sample, scan_digest, simulate_scan
+from ConformalBoundsLib.workflow.acquisition import reconstruct_samples, scan_digest, simulate_scan
 from ConformalBoundsLib.workflow.cases import ENSEMBLE, ENSEMBLE_FORMAT
 from ConformalBoundsLib.workflow.matching import check_can_make_ensemble, check_scan
 from ConformalBoundsLib.workflow.output_folders import staged
@@ -39,23 +41,29 @@ def reconstruct_into(
     seed: int = 0,
     like: Path | None = None,
     progress: Progress = silent,
+    device: str = "cpu",
 ) -> Reconstructed:
     """`seconds` runs from projections in memory to samples in memory, and leaves out imports."""
-    scan, count = scans.read_scan(scan_path, protocol.scan.water_per_mm), protocol.ensemble.samples
+    count = protocol.ensemble.samples
+    if is_naf_pickle(scan_path):
+        scan = read_naf_pickle(scan_path)
+    else:
+        scan = scans.read_scan(scan_path, protocol.scan.water_per_mm)
     digest, placement = scan_digest(scan), read_placement(like) if like else None
     if count > 1:
         check_can_make_ensemble(scan, protocol)
     stages.reconstructor(protocol.reconstruction.method)
+    backend_for(device)
     seconds = 0.0
     with staged(
         out, ENSEMBLE, lambda old: ENSEMBLE_FORMAT.read(old).get("digest") == digest
     ) as scratch:
-        for number in range(1, count + 1):
+        numbers, grid = range(1, count + 1), placement.grid if placement else None
+        samples = reconstruct_samples(scan, protocol, seed, numbers, grid, device)
+        for number in numbers:
             progress("Samples", number - 1, count)
             start = time.perf_counter()
-            sample = reconstruct_sample(
-                scan, protocol, seed, number, placement.grid if placement else None
-            )
+            sample = next(samples)
             seconds += time.perf_counter() - start
             write_image(SampleFolder(scratch).image(number), sample, placement, sample=number)
         progress("Samples", count, count)

@@ -44,6 +44,7 @@ class ScanSettings:
     pixel_mm: tuple[float, float] = (4.21875, 4.21875)
     detector_offset_mm: tuple[float, float] = (0.0, 0.0)
     water_per_mm: float = WATER_PER_MM
+    simulator: Literal["embedded", "tigre"] = "embedded"
 
     def __post_init__(self) -> None:
         _require_between("scan.views", self.views, 3, 2000)

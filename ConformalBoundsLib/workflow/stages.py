@@ -5,21 +5,22 @@ images, whose errors they no longer describe. Stages are imported only when they
 """
 
 import pkgutil
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import Protocol, cast
-
-import numpy as np
+from typing import TYPE_CHECKING, Protocol, cast
 
 from ConformalBoundsLib.anatomy.structures import Segmenter
-from ConformalBoundsLib.ct.geometry import Scan
 from ConformalBoundsLib.dose.source import DoseSource
 from ConformalBoundsLib.errors import UserError
-from ConformalBoundsLib.volume import Grid, Volume
+from ConformalBoundsLib.volume import Volume
+
+if TYPE_CHECKING:
+    from ConformalBoundsLib.ct.ensemble import Draw, Job
 
 
 class Reconstructor(Protocol):
-    def __call__(self, scan: Scan, grid: Grid, rng: np.random.Generator) -> Volume:
-        """One sample in HU. All its randomness comes from `rng`."""
+    def __call__(self, job: "Job", draws: Iterable["Draw"]) -> Iterator[Volume]:
+        """A sample in HU for each draw, which must not depend on the other draws."""
 
 
 @dataclass(frozen=True)
@@ -32,8 +33,9 @@ EXTERNAL = "external"  # in place of a stage whose output comes with each recons
 SIMULATION_REVISION = 1
 MEASURING_REVISION = 1
 RECONSTRUCTORS = {
-    "naf": Stage("ConformalBoundsLib.ct.naf:reconstruct", 1),
-    "tv": Stage("ConformalBoundsLib.ct.tv:reconstruct", 1),
+    "naf": Stage("ConformalBoundsLib.ct.naf:reconstruct", 2),
+    "naf-reference": Stage("ConformalBoundsLib.ct.naf_reference:reconstruct", 1),
+    "tv": Stage("ConformalBoundsLib.ct.tv:reconstruct", 2),
     "fdk": Stage("ConformalBoundsLib.ct.fdk:reconstruct", 1),
 }
 SEGMENTERS = {

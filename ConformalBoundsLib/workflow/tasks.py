@@ -1,54 +1,94 @@
-"""The units of work: one sample of one patient, in any process and order."""
+"""The units of work: seeded, and so the same in any process and order."""
 
 import hashlib
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from ConformalBoundsLib.ct.geometry import Scan
 from ConformalBoundsLib.field_of_view import FieldOfView
 from ConformalBoundsLib.formats.exports import Export
 from ConformalBoundsLib.formats.images import read_image, write_image
 from ConformalBoundsLib.formats.scans import read_scan
+from ConformalBoundsLib.progress import Progress
 from ConformalBoundsLib.workflow.assessment import Assessor
+from ConformalBoundsLib.workflow.devices import choose_device
 from ConformalBoundsLib.workflow.findings import Given, read_given
+from ConformalBoundsLib.workflow.protocol import Protocol
 from ConformalBoundsLib.workflow.samples import AS_MEASURED, TRUTH, Record, SampleFolder
 
 
 @dataclass(frozen=True)
-class SampleTask:
-    """Reconstruct and measure.
+class ReconstructTask:
+    """Reconstruct samples of the folder's scan or, with `ct`, of a new scan of that CT."""
 
-    The folder holds the scan; a repeat-scan ensemble needs the CT too.
-    """
+    folder: SampleFolder
+    numbers: tuple[int, ...]
+    protocol: Protocol
+    seed: int
+    device: str
+    ct: Path | None = None
+
+    def __call__(self) -> None:
+        for _ in self.one_by_one():
+            pass
+
+    def one_by_one(self) -> Iterator[int]:
+        from ConformalBoundsLib.workflow.acquisition import reconstruct_samples, simulate_scan
+
+        if self.ct:
+            scan = simulate_scan(read_image(self.ct), self.protocol, self.seed, self.numbers[0])
+        else:
+            scan = read_scan(self.folder.scan)
+        device = choose_device(self.device).name
+        samples = reconstruct_samples(scan, self.protocol, self.seed, self.numbers, device=device)
+        for number, sample in zip(self.numbers, samples, strict=True):
+            write_image(self.folder.image(number), sample, sample=number)
+            yield number
+
+
+def reconstruct_tasks(
+    folder: SampleFolder,
+    numbers: Iterable[int],
+    assessor: Assessor,
+    seed: int,
+    device: str,
+    ct: Path | None,
+) -> list[ReconstructTask]:
+    """For the samples that are neither measured nor made yet. One scan's share their early fit."""
+    protocol = assessor.protocol
+    missing = tuple(
+        n for n in numbers if not (folder.image(n).exists() or assessor.stored(folder, n))
+    )
+    if protocol.ensemble.kind == "single-scan":
+        return [ReconstructTask(folder, missing, protocol, seed, device)] if missing else []
+    return [
+        ReconstructTask(folder, (n,), protocol, seed, device, None if n == AS_MEASURED else ct)
+        for n in missing
+    ]
+
+
+def reconstruct_here(tasks: Sequence[ReconstructTask], progress: Progress) -> None:
+    """In this process, which then has every core, or the GPU, to itself."""
+    total = sum(len(task.numbers) for task in tasks)
+    progress("Reconstructions", 0, total)
+    for done, _ in enumerate((n for task in tasks for n in task.one_by_one()), start=1):
+        progress("Reconstructions", done, total)
+
+
+@dataclass(frozen=True)
+class SampleTask:
+    """Measure a sample that has been reconstructed into the folder."""
 
     folder: SampleFolder
     number: int
     assessor: Assessor
-    seed: int
-    ct: Path | None = None
 
     def __call__(self) -> Record:
         if record := self.assessor.stored(self.folder, self.number):
             return record
-        path, scan = self.folder.image(self.number), read_scan(self.folder.scan)
-        if not path.exists():
-            self._reconstruct(scan, path)
-        given = Given(read_image(path).volume, seen=scan.field_of_view)
+        image = read_image(self.folder.image(self.number)).volume
+        given = Given(image, seen=read_scan(self.folder.scan).field_of_view)
         return self.assessor.assess_into(self.folder, self.number, given)
-
-    def _reconstruct(self, scan: Scan, path: Path) -> None:
-        from ConformalBoundsLib.workflow.acquisition import reconstruct_sample, simulate_scan
-
-        protocol = self.assessor.protocol
-        if self.number == AS_MEASURED:
-            protocol = replace(protocol, ensemble=replace(protocol.ensemble, samples=1))
-        elif self.ct and protocol.ensemble.kind == "repeat-scan":
-            scan = simulate_scan(read_image(self.ct), protocol, self.seed, self.number)
-        write_image(
-            path,
-            reconstruct_sample(scan, protocol, self.seed, max(self.number, 1)),
-            sample=self.number,
-        )
 
 
 @dataclass(frozen=True)

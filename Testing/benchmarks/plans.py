@@ -18,7 +18,7 @@ from ConformalBoundsLib.formats.images import read_image
 from ConformalBoundsLib.metrics.histogram import histogram
 from ConformalBoundsLib.report.figures import AXIAL, CORONAL, draw_slice
 from ConformalBoundsLib.volume import Volume
-from ConformalBoundsLib.workflow.acquisition import reconstruct_sample, simulate_scan
+from ConformalBoundsLib.workflow.acquisition import reconstruct_samples, simulate_scan
 from ConformalBoundsLib.workflow.assessment import assess
 from ConformalBoundsLib.workflow.findings import Examination, Given
 from ConformalBoundsLib.workflow.protocol import revised
@@ -79,7 +79,7 @@ def cost(paths):
     for path in [paths[0], *paths]:
         scan = simulate_scan(read_image(path), protocol, 0)
         start = time.perf_counter()
-        sample = reconstruct_sample(scan, protocol, 0, 1)
+        (sample,) = reconstruct_samples(scan, protocol, 0, [1])
         middle = time.perf_counter()
         assess(Examination(Given(sample), protocol), protocol.metrics)
         seconds.append((middle - start, time.perf_counter() - middle))

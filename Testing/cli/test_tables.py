@@ -74,7 +74,7 @@ def test_shown_ends_are_rounded_outwards(made):
         (("--alpha", "10%"), "0.1 for 90%"),
         (("--limit", "x>5"), "not a limit"),
         (("--limit", "y<5"), "names no metric"),
-        (("--device", "cuda"), "CPU"),
+        (("--device", "tpu"), "cuda"),
     ],
 )
 def test_a_mistaken_option_names_its_cause(made, options, cause):

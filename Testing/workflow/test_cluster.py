@@ -4,6 +4,7 @@ import time
 import distributed
 import psutil
 
+from ConformalBoundsLib.workflow.cluster import gpu_shares
 from Testing.support import refusal, run
 
 
@@ -39,6 +40,11 @@ def test_a_cluster_that_loses_a_worker_gives_the_local_table(clinic, tmp_path):
         assert not victim.is_running()
     found, expected = ((study / "metrics.csv").read_text() for study in (tmp_path, clinic.study))
     assert found == expected
+
+
+def test_workers_that_see_the_same_gpus_each_take_another():
+    seen = {"a": ("one", None), "b": ("one", None), "c": ("two", None), "d": ("two", "3")}
+    assert gpu_shares(seen) == {"a": 0, "b": 1, "c": 0, "d": 0}
 
 
 def test_workers_with_several_threads_are_refused(clinic, tmp_path):

@@ -9,7 +9,7 @@ import pytest
 
 from ConformalBoundsLib.formats.images import Image
 from ConformalBoundsLib.formats.typed import from_mapping
-from ConformalBoundsLib.workflow.acquisition import reconstruct_sample, simulate_scan
+from ConformalBoundsLib.workflow.acquisition import reconstruct_samples, simulate_scan
 from ConformalBoundsLib.workflow.assessment import assess
 from ConformalBoundsLib.workflow.findings import Examination, Given
 from ConformalBoundsLib.workflow.protocol import Protocol
@@ -78,7 +78,7 @@ def test_metrics_of_a_full_ct_are_those_of_this_revision(phantom):
 def test_metrics_of_a_sample_are_those_of_this_revision(phantom, method):
     protocol = from_mapping(Protocol(), {"reconstruction": {"method": method, "voxel_mm": 6}}, "")
     scan = simulate_scan(Image(phantom.ct, None, {}, False), protocol, seed=0)
-    sample = reconstruct_sample(scan, protocol, seed=0, number=1)
+    (sample,) = reconstruct_samples(scan, protocol, seed=0, numbers=[1])
     roughness = float(np.abs(np.diff(sample.values)).mean())
     values = [*values_of(sample), roughness]
     key = (
