@@ -7,7 +7,6 @@ import click
 
 from ConformalBoundsLib.cli import options
 from ConformalBoundsLib.cli.options import ALPHA, METHOD, PATH, show
-from ConformalBoundsLib.conformal.intervals import patients_needed
 from ConformalBoundsLib.errors import UserError
 from ConformalBoundsLib.formats.tables import is_table
 from ConformalBoundsLib.progress import Progress
@@ -90,14 +89,19 @@ def commission(
 @click.option(
     "--out", type=PATH, required=True, metavar="CALIBRATION.json", help="The file to write."
 )
-@click.option(
-    "--alpha",
-    type=ALPHA,
-    default=0.1,
-    show_default=True,
-    help="The share of patients that may be missed.",
-)
+@options.alpha
 @click.option("--method", type=METHOD, default="symmetric", show_default=True)
+@click.option(
+    "--confidence",
+    type=options.Share("Use 0.9 for 90%"),
+    metavar="C",
+    help="Keep the coverage for this share of cohorts, not on average.",
+)
+@click.option("--joint", is_flag=True, help="Cover all the metrics at once.")
+@click.option("--metric", "metrics", multiple=True, metavar="M", help="Keep only these metrics.")
+@click.option(
+    "--protocol", metavar="P", help="A protocol file with the scales for --joint, as a table needs."
+)
 @click.option(
     "--hold-out", metavar="PATIENT", help="Leave one patient out, to bound them and nobody else."
 )
@@ -108,6 +112,10 @@ def calibrate(
     out: Path,
     alpha: float,
     method: str,
+    confidence: float | None,
+    joint: bool,
+    metrics: tuple[str, ...],
+    protocol: str | None,
     hold_out: str | None,
     progress: Progress,
     as_json: bool,
@@ -122,25 +130,40 @@ def calibrate(
             raise UserError(
                 f"{out} exists and is not a calibration to replace. Choose another name."
             ) from error
-    made = run(source, alpha, method, hold_out)
+    made = run(
+        source,
+        alpha,
+        method,
+        hold_out,
+        confidence=confidence,
+        joint=joint,
+        metrics=metrics,
+        protocol=load_protocol(protocol) if protocol else None,
+    )
     save_calibration(out, made)
-    needed, counts = patients_needed(alpha, method, made.counts.removed_later), asdict(made.counts)
+    needed, counts = made.patients_needed(alpha, method), asdict(made.counts)
     content = {
         "calibration": out,
         "alpha": alpha,
         "method": method,
+        "confidence": confidence,
+        "joint": joint,
+        "scales": made.scales,
         "patients": made.size,
         "patients_needed": needed,
         "counts": counts,
         "metrics": made.metrics,
         "fingerprint": made.fingerprint,
     }
-    lines = [f"Wrote {out}: {made.size} patients, α = {alpha:g}, {method} method."]
+    lines = [
+        f"Wrote {out}: {made.size} patients, α = {alpha:g}, {method} method. "
+        f"That needs {needed} patients."
+    ]
     lines += [
         f"Patients {key.replace('_', ' ')}: {count}." for key, count in counts.items() if count
     ]
     if made.size < needed:
-        lines.append(f"Every interval will be unbounded: this α and method need {needed} patients.")
+        lines.append(f"Every interval will be unbounded: this promise needs {needed} patients.")
     show(as_json, content, lines)
 
 

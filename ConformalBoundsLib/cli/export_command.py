@@ -24,6 +24,9 @@ from ConformalBoundsLib.workflow.result import load_result
 @click.option("--method", type=METHOD, help="The default is the result's.")
 @click.option("--inliers", is_flag=True, help="Export the inliers too.")
 @click.option("--outliers", is_flag=True, help="Export the outliers too.")
+@click.option(
+    "--pixel-wise", is_flag=True, help="Export each voxel's quantiles too, which have no guarantee."
+)
 @options.progress
 @options.as_json
 def export(
@@ -35,6 +38,7 @@ def export(
     method: str | None,
     inliers: bool,
     outliers: bool,
+    pixel_wise: bool,
     progress: Progress,
     as_json: bool,
 ) -> None:
@@ -42,7 +46,15 @@ def export(
     from ConformalBoundsLib.report.export import Selection
     from ConformalBoundsLib.report.export import export as run
 
-    groups = [name for name, wanted in (("inliers", inliers), ("outliers", outliers)) if wanted]
+    groups = [
+        name
+        for name, wanted in (
+            ("inliers", inliers),
+            ("outliers", outliers),
+            ("pixel-wise", pixel_wise),
+        )
+        if wanted
+    ]
     *volumes, report = run(
         load_result(result), out, Selection(form, metric, alpha, method, groups), progress
     )

@@ -18,6 +18,7 @@ from ConformalBoundsLib.cli import (
     export_command,
     image_commands,
     preparation_commands,
+    validate_command,
 )
 from ConformalBoundsLib.errors import UserError
 
@@ -105,6 +106,7 @@ for command in (
     cohort_commands.commission,
     cohort_commands.calibrate,
     cohort_commands.bound,
+    validate_command.validate,
     export_command.export,
 ):
     cli.add_command(command)

@@ -17,8 +17,11 @@ from ConformalBoundsLib.workflow.devices import Device, choose_device, spelled
 PATH = click.Path(path_type=Path)
 
 
-class _Alpha(click.ParamType[float]):
+class Share(click.ParamType[float]):
     name = "number"
+
+    def __init__(self, example: str) -> None:
+        self._example = example
 
     def convert(
         self, value: str | float, param: click.Parameter | None, ctx: click.Context | None
@@ -26,9 +29,7 @@ class _Alpha(click.ParamType[float]):
         try:
             return float(str(value).replace(",", "."))
         except ValueError:
-            self.fail(
-                f"'{value}' is not a plain number. α is the share missed: use 0.1 for 90% coverage."
-            )
+            self.fail(f"'{value}' is not a plain number. {self._example}.")
 
 
 class _Bars:
@@ -74,9 +75,16 @@ def announced(device: str, own_kernels: bool = True) -> Device:
     return chosen
 
 
-ALPHA = _Alpha()
+ALPHA = Share("α is the share missed: use 0.1 for 90% coverage")
 METHOD = click.Choice(list(METHODS), case_sensitive=False)
 as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+alpha = click.option(
+    "--alpha",
+    type=ALPHA,
+    default=0.1,
+    show_default=True,
+    help="The share of patients that may be missed.",
+)
 protocol = click.option(
     "--protocol", metavar="P", help="quick, standard (the default), paper, or a TOML file."
 )

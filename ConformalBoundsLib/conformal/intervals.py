@@ -1,43 +1,22 @@
 """Metric-guided conformal intervals. `symmetric` is Algorithm 1 of Cheung et al.
 
-Each method takes a cohort, the new patient's sample values and α, and returns the two ends.
+Each method takes a cohort and some new patients, whose truths it does not look at, and returns
+their lower and upper ends.
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
-from fractions import Fraction
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ConformalBoundsLib.conformal.ranks import exact, kth, scores_needed
+from ConformalBoundsLib.conformal.cohorts import Cohort
+from ConformalBoundsLib.conformal.ranks import Level, exact, scores_needed
 from ConformalBoundsLib.errors import UserError
 from ConformalBoundsLib.volume import Array
 
-Ends = tuple[float, float]
-
-
-@dataclass(frozen=True)
-class Cohort:
-    """One metric's truths, shape (n,), and each patient's sample values, of any length.
-
-    `removed` counts patients who were taken out after their samples were seen. Each scores +∞.
-    """
-
-    truths: Array
-    samples: Sequence[ArrayLike]
-    removed: int = 0
-
-    def quantiles(self, level: Fraction) -> Array:
-        if len({np.size(values) for values in self.samples}) == 1:
-            return np.asarray(
-                np.quantile(np.array(self.samples, dtype=float), float(level), axis=1)
-            )
-        return np.array([_quantile(values, level) for values in self.samples])
-
-    def kth(self, scores: Array, alpha: Fraction) -> float:
-        return kth(np.append(scores, [math.inf] * self.removed), alpha)
+Ends = tuple[Array, Array]
 
 
 @dataclass(frozen=True)
@@ -57,50 +36,55 @@ class Interval:
         return self.lower <= value <= self.upper
 
 
-def _quantile(values: ArrayLike, level: Fraction) -> float:
-    return float(np.quantile(np.asarray(values, dtype=float), float(level)))
+def band(patients: Cohort, level: Level) -> Ends:
+    """The samples' own α/2 and 1 − α/2 quantiles, which promise nothing."""
+    return patients.quantiles(level.alpha / 2), patients.quantiles(1 - level.alpha / 2)
 
 
-def _symmetric(cohort: Cohort, case: ArrayLike, alpha: Fraction) -> Ends:
-    below = cohort.quantiles(alpha / 2) - cohort.truths
-    above = cohort.truths - cohort.quantiles(1 - alpha / 2)
-    margin = cohort.kth(np.maximum(below, above), alpha)
-    return _quantile(case, alpha / 2) - margin, _quantile(case, 1 - alpha / 2) + margin
+def _symmetric(cohort: Cohort, cases: Cohort, level: Level) -> Ends:
+    def score(past: Cohort) -> Array:
+        low, high = band(past, level)
+        return np.maximum(low - past.truths, past.truths - high)
+
+    (low, high), margin = band(cases, level), cohort.margin(score, level)
+    return low - margin, high + margin
 
 
-def _lower(cohort: Cohort, case: ArrayLike, alpha: Fraction) -> Ends:
-    margin = cohort.kth(cohort.quantiles(alpha) - cohort.truths, alpha)
-    return _quantile(case, alpha) - margin, math.inf
+def _lower(cohort: Cohort, cases: Cohort, level: Level) -> Ends:
+    margin = cohort.margin(lambda past: past.quantiles(level.alpha) - past.truths, level)
+    return cases.quantiles(level.alpha) - margin, np.full(len(cases.truths), math.inf)
 
 
-def _upper(cohort: Cohort, case: ArrayLike, alpha: Fraction) -> Ends:
-    margin = cohort.kth(cohort.truths - cohort.quantiles(1 - alpha), alpha)
-    return -math.inf, _quantile(case, 1 - alpha) + margin
+def _upper(cohort: Cohort, cases: Cohort, level: Level) -> Ends:
+    margin = cohort.margin(lambda past: past.truths - past.quantiles(1 - level.alpha), level)
+    return np.full(len(cases.truths), -math.inf), cases.quantiles(1 - level.alpha) + margin
 
 
-def _asymmetric(cohort: Cohort, case: ArrayLike, alpha: Fraction) -> Ends:
-    return _lower(cohort, case, alpha / 2)[0], _upper(cohort, case, alpha / 2)[1]
+def _asymmetric(cohort: Cohort, cases: Cohort, level: Level) -> Ends:
+    side = level.for_one_side()
+    return _lower(cohort, cases, side)[0], _upper(cohort, cases, side)[1]
 
 
-def _shifted(cohort: Cohort, case: ArrayLike, alpha: Fraction) -> Ends:
+def _shifted(cohort: Cohort, cases: Cohort, level: Level) -> Ends:
     """Contains the full-conformal set of |r − median(r)| − h, for residuals r from the midpoint."""
-    lows, highs = cohort.quantiles(alpha / 2), cohort.quantiles(1 - alpha / 2)
-    low, high = _quantile(case, alpha / 2), _quantile(case, 1 - alpha / 2)
+    (lows, highs), (low, high) = band(cohort, level), band(cases, level)
 
-    def reach(residuals: Array) -> float:
+    def reach(residuals: Array) -> Array | float:
         # The new patient and the removed ones may have any residual; +∞ reaches furthest.
         ordered = np.append(np.sort(residuals), [math.inf] * (cohort.removed + 1))
         median = float(np.median(ordered))
         if math.isinf(median):
             return math.inf
-        margin = cohort.kth(np.abs(residuals - median) - (highs - lows) / 2, alpha)
-        return max(median + (high - low) / 2 + margin, float(ordered[len(ordered) // 2]))
+        margin = cohort.margin(lambda _: np.abs(residuals - median) - (highs - lows) / 2, level)
+        return np.asarray(
+            np.maximum(median + (high - low) / 2 + margin, ordered[len(ordered) // 2])
+        )
 
     residuals = cohort.truths - (lows + highs) / 2
     return (low + high) / 2 - reach(-residuals), (low + high) / 2 + reach(residuals)
 
 
-METHODS: dict[str, Callable[[Cohort, ArrayLike, Fraction], Ends]] = {
+METHODS: dict[str, Callable[[Cohort, Cohort, Level], Ends]] = {
     "symmetric": _symmetric,
     "asymmetric": _asymmetric,
     "upper": _upper,
@@ -109,8 +93,10 @@ METHODS: dict[str, Callable[[Cohort, ArrayLike, Fraction], Ends]] = {
 }
 
 
-def check_choice(alpha: float, method: str) -> None:
-    """Refuse an α or a method that no interval has."""
+def check_choice(
+    alpha: float, method: str, confidence: float | None = None, joint: bool = False
+) -> None:
+    """Refuse a choice that no interval has."""
     if method not in METHODS:
         raise UserError(f"There is no method '{method}'. Choose one of: {', '.join(METHODS)}.")
     if not 0 < alpha <= 0.5:
@@ -119,27 +105,51 @@ def check_choice(alpha: float, method: str) -> None:
             "patients whom the interval may miss, above 0 and at most 0.5: "
             "use 0.1 for 90% coverage."
         )
+    if confidence is not None and not 0.5 <= confidence < 1:
+        raise UserError(
+            f"The confidence is {confidence:g}. It is the share of cohorts for which the coverage "
+            "holds, at least 0.5 and below 1: use 0.9 for 90%."
+        )
+    if method == "shifted" and (joint or confidence is not None):
+        raise UserError(
+            "The shifted method cannot make a joint promise, or one with a confidence. "
+            "Use the symmetric method."
+        )
 
 
-def interval(cohort: Cohort, case: ArrayLike, alpha: float, method: str = "symmetric") -> Interval:
+def intervals(
+    cohort: Cohort, cases: Cohort, alpha: float, method: str, confidence: float | None = None
+) -> Ends:
+    check_choice(alpha, method, confidence, bool(cohort.peers))
+    return METHODS[method](cohort, cases, Level(exact(alpha), confidence))
+
+
+def interval(
+    cohort: Cohort,
+    case: ArrayLike,
+    alpha: float,
+    method: str = "symmetric",
+    confidence: float | None = None,
+) -> Interval:
     """The interval that holds a new patient's truth with probability at least 1 − α.
 
     >>> cohort = Cohort(np.array([11.0, 22.0, 27.0]), [[10, 10], [20, 20], [30, 30]])
     >>> interval(cohort, [50, 50], alpha=0.25)
     Interval(lower=47.0, upper=53.0)
     """
-    check_choice(alpha, method)
-    for values in (cohort.truths, case, *cohort.samples):
-        if not np.isfinite(np.asarray(values, dtype=float)).all():
-            raise UserError("A truth or a sample value is not a finite number.")
-    return Interval(*METHODS[method](cohort, case, exact(alpha)))
+    lower, upper = intervals(cohort, Cohort(np.zeros(1), [case]), alpha, method, confidence)
+    return Interval(lower.item(), upper.item())
 
 
-def patients_needed(alpha: float, method: str, removed: int = 0) -> int:
+def patients_needed(
+    alpha: float, method: str, removed: int = 0, confidence: float | None = None
+) -> int:
     """The smallest cohort, removed patients included, that gives a finite bound.
 
     >>> patients_needed(0.1, "symmetric"), patients_needed(0.1, "asymmetric")
     (9, 19)
     """
-    needed = scores_needed(exact(alpha) / (2 if method == "asymmetric" else 1), removed)
+    level = Level(exact(alpha), confidence)
+    level = level.for_one_side() if method == "asymmetric" else level
+    needed = scores_needed(level.alpha, removed, level.confidence)
     return max(needed, 2 * removed + 2) if method == "shifted" else needed

@@ -1,10 +1,13 @@
 """Which score a conformal interval takes, in exact arithmetic."""
 
+import bisect
 import math
+from dataclasses import dataclass
 from fractions import Fraction
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy import special
 
 
 def exact(alpha: float | Fraction) -> Fraction:
@@ -12,30 +15,52 @@ def exact(alpha: float | Fraction) -> Fraction:
     return Fraction(str(alpha))
 
 
-def rank(n: int, alpha: float | Fraction) -> int:
-    """k = ⌈(n + 1)(1 − α)⌉.
+@dataclass(frozen=True)
+class Level:
+    """Coverage of 1 − α: on average over cohorts or, with `confidence`, for that share of them."""
 
-    >>> rank(49, 0.42)
-    29
+    alpha: Fraction
+    confidence: float | None = None
+
+    def for_one_side(self) -> "Level":
+        return Level(self.alpha / 2, self.confidence and (1 + self.confidence) / 2)
+
+
+def rank(n: int, alpha: float | Fraction, confidence: float | None = None) -> int:
+    """k = ⌈(n + 1)(1 − α)⌉, or the least k with BetaCDF(1 − α; k, n + 1 − k) ≤ 1 − confidence.
+
+    >>> rank(49, 0.42), rank(22, 0.1, confidence=0.9), rank(21, 0.1, confidence=0.9)
+    (29, 22, 22)
     """
-    return math.ceil((n + 1) * (1 - exact(alpha)))
+    if confidence is None:
+        return math.ceil((n + 1) * (1 - exact(alpha)))
+    coverage, doubt = float(1 - exact(alpha)), float(1 - exact(confidence)) * (1 + 1e-12)
+    return 1 + bisect.bisect_left(
+        range(1, n + 1), True, key=lambda k: special.betainc(k, n + 1 - k, coverage) <= doubt
+    )
 
 
-def kth(scores: ArrayLike, alpha: float | Fraction) -> float:
+def kth(scores: ArrayLike, alpha: float | Fraction, confidence: float | None = None) -> float:
     """The k-th smallest score, or +∞ when there are fewer than k.
 
     >>> kth([3, 1, 2], 0.25), kth([3, 1, 2], 0.2)
     (3.0, inf)
     """
     ordered = np.sort(np.asarray(scores, dtype=float))
-    k = rank(len(ordered), alpha)
+    k = rank(len(ordered), alpha, confidence)
     return float(ordered[k - 1]) if k <= len(ordered) else math.inf
 
 
-def scores_needed(alpha: float | Fraction, infinite: int = 0) -> int:
+def scores_needed(
+    alpha: float | Fraction, infinite: int = 0, confidence: float | None = None
+) -> int:
     """The fewest scores whose k-th is finite, when this many of them are +∞.
 
-    >>> scores_needed(0.1), scores_needed(0.1, infinite=1)
-    (9, 19)
+    >>> scores_needed(0.1), scores_needed(0.1, infinite=1), scores_needed(0.1, confidence=0.9)
+    (9, 19, 22)
     """
-    return math.ceil((infinite + 1) / exact(alpha)) - 1
+    if confidence is None:
+        return math.ceil((infinite + 1) / exact(alpha)) - 1
+    return bisect.bisect_left(
+        range(10**9), True, key=lambda n: rank(n, alpha, confidence) <= n - infinite
+    )

@@ -35,7 +35,7 @@ def is_table(path: Path) -> bool:
 
 def read_table(path: Path, need_truth: bool) -> dict[str, Rows]:
     """The rows of each patient, by name. Every cell that is needed must hold a finite number."""
-    header, body, separator = _find_table(path)
+    header, body, separator = find_table(path, [PATIENT, SAMPLE])
     keys = [cell.lower() for cell in header]
     columns = {
         i: tidied(name)
@@ -87,14 +87,15 @@ def read_table(path: Path, need_truth: bool) -> dict[str, Rows]:
     return patients
 
 
-def _find_table(path: Path) -> tuple[list[str], sheets.Rows, str]:
+def find_table(path: Path, needed: list[str]) -> tuple[list[str], sheets.Rows, str]:
+    """The header that has these columns and more, the rows below it, and the separator."""
     for rows, separator in sheets.readings(path):
         for index, header in enumerate(rows):
-            if {PATIENT, SAMPLE} <= {cell.lower() for cell in header}:
+            if len(header) > 1 and set(needed) <= {cell.lower() for cell in header}:
                 body = [row for row in rows[index + 1 :] if any(row) and row != header]
                 return header, body, separator
     raise UserError(
-        f"{path} has no header row with the columns '{PATIENT}' and '{SAMPLE}'. Add one."
+        f"{path} has no header row with the columns {' and '.join(map(repr, needed))}. Add one."
     )
 
 

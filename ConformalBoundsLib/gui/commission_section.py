@@ -33,6 +33,7 @@ class CommissionSection:
             guarded(lambda: logic.run(["commission", *self._study()], self._on_commissioned)),
         )
         ui.calibrateButton.connect("clicked()", guarded(self._calibrate))
+        ui.validateButton.connect("clicked()", guarded(self._validate))
 
     def _list_database(self) -> None:
         ui, self._series = self._ui, application.database_ct_series()
@@ -121,29 +122,32 @@ class CommissionSection:
         )
 
     def _calibrate(self) -> None:
+        ui = self._ui
         study, alpha = (
-            path_of(self._ui.studyPath, "the study's folder"),
-            round(self._ui.cohortAlphaSpinBox.value, 6),
+            path_of(ui.studyPath, "the study's folder"),
+            round(ui.cohortAlphaSpinBox.value, 6),
         )
+        promise = ["--alpha", f"{alpha:g}", *(["--joint"] if ui.jointBox.checked else [])]
+        if ui.confidenceSelector.currentIndex:
+            promise += ["--confidence", f"{int(ui.confidenceSelector.currentText[:2]) / 100:g}"]
 
         def saved(output: Json) -> None:
             short = output["patients"] < output["patients_needed"]
-            warning = (
-                " Every interval will be unbounded: "
-                f"this α needs {output['patients_needed']} patients."
-                if short
-                else ""
+            ui.commissionLabel.text = (
+                f"Saved {output['calibration']}. "
+                f"This promise needs {output['patients_needed']} patients"
+                f"{', so every interval will be unbounded' if short else ''}."
             )
-            self._ui.commissionLabel.text = f"Saved {output['calibration']}.{warning}"
 
+        name = "-".join(["calibration", *(word.lstrip("-") for word in promise)])
+        self._logic.run(["calibrate", study, "--out", study / f"{name}.json", *promise], saved)
+
+    def _validate(self) -> None:
+        study, alpha = (
+            path_of(self._ui.studyPath, "the study's folder"),
+            self._ui.cohortAlphaSpinBox.value,
+        )
         self._logic.run(
-            [
-                "calibrate",
-                study,
-                "--out",
-                study / f"calibration-alpha-{alpha:g}.json",
-                "--alpha",
-                str(alpha),
-            ],
-            saved,
+            ["validate", study, "--out", study / "validation", "--alpha", f"{alpha:g}"],
+            lambda output: application.open_file(Path(output["report"])),
         )

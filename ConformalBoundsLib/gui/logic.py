@@ -199,6 +199,13 @@ class BoundsLogic:
         self.remember(metric=metric, alpha=str(answer.alpha), method=answer.method)
         return answer
 
+    def load_pixel_wise(self) -> None:
+        """Add each voxel's quantiles at the α that is shown, and look at the upper ones."""
+        nodes = self._open_nodes()
+        views.fill_views(
+            slicer.mrmlScene, nodes, (nodes.add_pixel_wise(float(self.state.alpha)), None)
+        )
+
     def forget_result(self) -> None:
         """Its nodes stay in the scene."""
         for segmentation, tag in self._watched:

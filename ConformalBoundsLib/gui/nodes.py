@@ -18,6 +18,7 @@ from ConformalBoundsLib.report.wording import ENDS, nearest_sample, nearest_text
 from ConformalBoundsLib.volume import AIR_HU, Grid, Volume, triple
 from ConformalBoundsLib.workflow.answers import Answer
 from ConformalBoundsLib.workflow.identity import patient_label
+from ConformalBoundsLib.workflow.pixel_wise import LABEL, pixel_wise_bounds
 from ConformalBoundsLib.workflow.result import Result
 from ConformalBoundsLib.workflow.samples import AS_MEASURED
 
@@ -132,6 +133,20 @@ class ResultNodes:
                 )
                 self._place(self._mirror(end, self.samples[nearest]), self.folders[end], text)
         self._update_difference()
+
+    def add_pixel_wise(self, alpha: float) -> Any:
+        """Returns the upper volume's node."""
+        volumes = [volume for volume, _ in self.samples.values()]
+        if not volumes:
+            raise UserError("This result has no images.")
+        for end, bound in pixel_wise_bounds(list(map(_as_volume, volumes)), alpha).items():
+            node = self.node(f"pixel-wise {end}", "vtkMRMLScalarVolumeNode")
+            node.CopyOrientation(volumes[0])
+            slicer.util.updateVolumeFromArray(node, bound.values.T)
+            node.SetName(f"{self.patient}: {LABEL.format(end=end)}, α = {alpha:g}")
+            _set_window(node, 1400, -300)
+            self._file(node, self.root)
+        return node
 
     def _own(self, role: str, node: Any) -> Any:
         node.SetAttribute(RESULT_ATTRIBUTE, self.token)

@@ -23,6 +23,7 @@ STARTS_A_JOB = (
     "excludeButton",
     "commissionButton",
     "calibrateButton",
+    "validateButton",
 )
 
 

@@ -38,6 +38,7 @@ class ReviewSection:
         )
         ui.acceptButton.connect("clicked()", guarded(partial(self._sign, True)))
         ui.rejectButton.connect("clicked()", guarded(partial(self._sign, False)))
+        ui.pixelWiseButton.connect("clicked()", guarded(logic.load_pixel_wise))
         ui.exportButton.connect("clicked()", guarded(self._export))
 
     @property
@@ -74,7 +75,11 @@ class ReviewSection:
         ui = self._ui
         groups = [
             name
-            for name, box in (("inliers", ui.inliersBox), ("outliers", ui.outliersBox))
+            for name, box in (
+                ("inliers", ui.inliersBox),
+                ("outliers", ui.outliersBox),
+                ("pixel-wise", ui.pixelWiseBox),
+            )
             if box.checked
         ]
         self._logic.export(

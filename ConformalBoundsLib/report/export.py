@@ -22,15 +22,16 @@ from ConformalBoundsLib.report.wording import ENDS, nearest_sample, nearest_text
 from ConformalBoundsLib.workflow.answers import Answer
 from ConformalBoundsLib.workflow.identity import patient_label
 from ConformalBoundsLib.workflow.output_folders import staged
+from ConformalBoundsLib.workflow.pixel_wise import LABEL, pixel_wise_bounds
 from ConformalBoundsLib.workflow.result import Result
-from ConformalBoundsLib.workflow.samples import AS_MEASURED
+from ConformalBoundsLib.workflow.samples import AS_MEASURED, PIXEL_WISE
 
 REPORT = "report.html"
 
 
 @dataclass(frozen=True)
 class Selection:
-    """The metric defaults to the first. `groups` may hold inliers and outliers."""
+    """The metric defaults to the first. `groups` may hold inliers, outliers and pixel-wise."""
 
     format: str
     metric: str | None = None
@@ -73,9 +74,11 @@ def export(
     with staged(out, REPORT, lambda _: False) as scratch:
         for index, item in enumerate(items):
             progress("Export", index, len(items) + 1)
-            comment = " ".join([item.comment, *statements(answer)])
+            is_sample = item.number > 0 or item.number == AS_MEASURED
+            comment = " ".join([item.comment, *(statements(answer) if is_sample else [])])
             _write(
                 result,
+                answer,
                 item,
                 scratch / item.name,
                 selection.format,
@@ -102,7 +105,13 @@ def _items(answer: Answer, name: str, groups: Sequence[str]) -> list[_Item]:
     items.append(
         _Item("as-measured", AS_MEASURED, "", "as measured", "The projections as measured.")
     )
-    for group in groups:
+    if "pixel-wise" in groups:
+        comment = f"Each voxel's own quantile at {alpha}. NO GUARANTEE, and not a reconstruction."
+        items += [
+            _Item(f"pixel-wise-{end}", number, "", LABEL.format(end=end), comment)
+            for end, number in PIXEL_WISE.items()
+        ]
+    for group in sorted({"inliers", "outliers"}.intersection(groups)):
         kind = group.removesuffix("s")
         items += [
             _Item(f"{kind}-{n:02d}", n, name, f"{kind} {n} {alpha}", f"Sample {n}.")
@@ -111,9 +120,15 @@ def _items(answer: Answer, name: str, groups: Sequence[str]) -> list[_Item]:
     return items
 
 
-def _write(result: Result, item: _Item, folder: Path, form: str, labelling: Labelling) -> None:
+def _write(
+    result: Result, answer: Answer, item: _Item, folder: Path, form: str, labelling: Labelling
+) -> None:
     files, number = result.samples, item.number
-    image = read_image(files.image(number)).volume
+    if number in PIXEL_WISE.values():
+        samples = [read_image(files.image(n)).volume for n in result.numbers]
+        image = pixel_wise_bounds(samples, answer.alpha)[item.name.rsplit("-")[-1]]
+    else:
+        image = read_image(files.image(number)).volume
     structures = read_shares(files.shares(number)) if files.shares(number).exists() else {}
     dose = read_dose(files.dose(number)).gy if files.dose(number).exists() else None
     if form == "dicom":

@@ -1,6 +1,7 @@
 """A picture of the samples nearest a metric's bounds, with their contours."""
 
 import textwrap
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -28,7 +29,7 @@ from ConformalBoundsLib.report.wording import (
     nearest_text,
     statements,
 )
-from ConformalBoundsLib.volume import Array, Volume
+from ConformalBoundsLib.volume import AIR_HU, Array, Volume
 from ConformalBoundsLib.workflow.answers import Answer
 from ConformalBoundsLib.workflow.identity import patient_label
 from ConformalBoundsLib.workflow.result import Result
@@ -36,6 +37,31 @@ from ConformalBoundsLib.workflow.samples import Record
 
 DRAWN = (BODY, LUNG_R, LUNG_L, HEART)
 CORONAL, AXIAL = 1, 2
+
+
+def literal(text: str) -> str:
+    """A user's text, which matplotlib must not take for a formula."""
+    return text.replace("$", r"\$")
+
+
+def _plane(volume: Volume, normal: int, at_mm: float) -> tuple[Array, Array, Array]:
+    grid = volume.grid
+    index = int(np.abs(grid.centres_mm(normal) - at_mm).argmin())
+    return (
+        grid.centres_mm(0),
+        grid.centres_mm(CORONAL + AXIAL - normal),
+        volume.values.take(index, normal).T,
+    )
+
+
+def draw_difference(axes: Axes, image: Volume, base: Volume, normal: int, at_mm: float) -> None:
+    change = Volume(image.values - base.resampled(image.grid, AIR_HU).values, image.grid)
+    plane = _plane(change, normal, at_mm)
+    reach = max(np.quantile(np.abs(plane[2]), 0.999), 10)
+    drawn = axes.pcolormesh(*plane, cmap="RdBu_r", vmin=-reach, vmax=reach)
+    axes.set(aspect="equal", xticks=[], yticks=[])
+    axes.yaxis.set_inverted(normal == AXIAL)
+    axes.figure.colorbar(drawn, ax=axes, label="HU", shrink=0.7)
 
 
 def draw_slice(
@@ -47,16 +73,7 @@ def draw_slice(
     dose_gy: Volume | None = None,
 ) -> None:
     """An axial or coronal slice as radiologists view it: the patient's right on the left."""
-    upward = CORONAL + AXIAL - normal
-
-    def plane(volume: Volume) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        index = int(np.abs(volume.grid.centres_mm(normal) - at_mm).argmin())
-        return (
-            volume.grid.centres_mm(0),
-            volume.grid.centres_mm(upward),
-            volume.values.take(index, normal).T,
-        )
-
+    plane = partial(_plane, normal=normal, at_mm=at_mm)
     axes.pcolormesh(*plane(image), cmap="gray", vmin=-1000, vmax=400, shading="gouraud")
     for name in DRAWN:
         if name in structures:
@@ -124,7 +141,7 @@ def histograms_figure(result: Result) -> Figure | None:
     axes = figure.subplots()
     for index, own in enumerate(curves):
         for name, (gy, percent) in own.items():
-            label = None if index else name.replace("$", "")
+            label = None if index else literal(name)
             axes.plot(gy, percent, color=COLOURS.get(name, "0.4"), linewidth=0.8, label=label)
     axes.set(
         xlabel="Dose (Gy)",
@@ -141,5 +158,5 @@ def draw_bounds(result: Result, name: str, path: Path, caption: str) -> None:
     answer = result.answer()
     figure = bounds_figure(result, answer, name) or Figure()
     figure.supxlabel(textwrap.fill(" ".join([caption, *statements(answer)]), 150), fontsize=9)
-    with atomically(path) as partial:
-        figure.savefig(partial, dpi=110)
+    with atomically(path) as file:
+        figure.savefig(file, dpi=110)

@@ -1,5 +1,6 @@
 """An answer as a table of text, for the terminal and for Slicer."""
 
+from ConformalBoundsLib.formats.files import Json
 from ConformalBoundsLib.metrics.names import parse_metric
 from ConformalBoundsLib.report.wording import ENDS, interval_text, nearest_sample, value_text
 from ConformalBoundsLib.workflow.answers import Answer, MetricAnswer
@@ -49,6 +50,19 @@ def measured_columns(values: dict[str, float], plan: str | None) -> dict[str, li
     if plan:
         columns["Plan"] = [plan if parse_metric(name).needs_dose else "" for name in values]
     return columns
+
+
+def columns_of(rows: list[Json]) -> dict[str, list[str]]:
+    """Rows of plain values, with numbers to three digits or whole."""
+
+    def text(value: object) -> str:
+        if isinstance(value, bool):
+            return "yes" if value else "no"
+        if isinstance(value, float):
+            return f"{value:.3g}" if abs(value) < 999 else f"{value:.0f}"
+        return "" if value is None else str(value)
+
+    return {key.replace("_", " ").capitalize(): [text(row[key]) for row in rows] for key in rows[0]}
 
 
 def aligned(columns: dict[str, list[str]]) -> str:

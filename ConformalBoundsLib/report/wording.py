@@ -111,13 +111,22 @@ def statements(answer: Answer) -> list[str]:
     ]
     lines += [f"{doubt} No limit can count as met." for doubt in answer.doubts]
     if not answer.caveats and statuses != {"unbounded"}:
+        scope = "for all the metrics at once" if answer.joint else "for each metric on its own"
         lines.append(
             f"For at least {(1 - answer.alpha) * 100:g}% of patients like the cohort's "
             f"{answer.patients}, such an "
             f"interval holds what a full CT would give ({answer.method} method). "
-            "That is an average "
-            "over patients, for each metric on its own."
+            f"That is an average over patients, {scope}."
         )
+        if answer.confidence:
+            lines.append(
+                f"It is so with {answer.confidence * 100:g}% confidence for this very "
+                "calibration, not only on average over cohorts."
+            )
+        if answer.joint:
+            lines.append(
+                f"Inliers on every metric: {', '.join(map(str, answer.joint_inliers)) or 'none'}."
+            )
     if "unbounded" in statuses:
         lines.append(
             f"Unbounded: the {answer.method} method at α = {answer.alpha:g} needs "

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 
 from ConformalBoundsLib.anatomy.names import same_name
-from ConformalBoundsLib.conformal.intervals import Interval, interval, patients_needed
+from ConformalBoundsLib.conformal.intervals import Interval, interval
 from ConformalBoundsLib.conformal.retrieval import Retrieval, retrieve
 from ConformalBoundsLib.dose.settings import DoseSettings
 from ConformalBoundsLib.errors import MismatchError
@@ -63,11 +63,21 @@ class Answer:
     notes: list[str]
     doubts: list[str]
     metrics: dict[str, MetricAnswer]
+    confidence: float | None
+    joint: bool
+
+    @property
+    def joint_inliers(self) -> list[int]:
+        first, *others = (set(metric.retrieval.inliers) for metric in self.metrics.values())
+        return sorted(first.intersection(*others))
 
     def as_json(self) -> Json:
         return {
             "alpha": self.alpha,
             "method": self.method,
+            "confidence": self.confidence,
+            "joint": self.joint,
+            **({"joint_inliers": self.joint_inliers} if self.joint else {}),
             "exploratory": self.exploratory,
             "guarantee": not self.caveats,
             "why_no_guarantee": self.caveats,
@@ -98,8 +108,9 @@ class Answer:
 
 def limits_for(calibration: Calibration, limits: Sequence[str]) -> dict[str, float]:
     """The protocol's limits, with the given ones added or put in their place."""
-    own = calibration.protocol.limits if calibration.protocol else ()
-    return parse_limits([*own, *limits], calibration.metrics)
+    protocol = calibration.protocol
+    own = parse_limits(protocol.limits, protocol.metrics) if protocol else {}
+    return own | parse_limits(limits, calibration.metrics)
 
 
 def answer(
@@ -114,10 +125,10 @@ def answer(
     method = method or calibration.method
     columns = _matched_columns(calibration, case)
     limit_values, caveats = limits_for(calibration, limits), _caveats(calibration, case)
-    metrics = {}
+    metrics, cohorts = {}, calibration.cohorts()
     for name, column in columns.items():
         values, limit = case.values[column], limit_values.get(name)
-        ends = interval(calibration.cohort(name), list(values.values()), alpha, method)
+        ends = interval(cohorts[name], list(values.values()), alpha, method, calibration.confidence)
         word = None if limit is None else CANNOT_TELL if caveats else verdict(ends, limit)
         word = CANNOT_TELL if word == MET and case.doubts else word
         plan = (
@@ -140,6 +151,7 @@ def answer(
             f"{m} is not bounded: the calibration lacks it."
             for m in case.values
             if m not in columns.values()
+            and not (calibration.protocol and m in calibration.protocol.metrics)
         ),
     ]
     return Answer(
@@ -147,11 +159,13 @@ def answer(
         method=method,
         exploratory=(alpha, method) != (calibration.alpha, calibration.method),
         patients=calibration.size,
-        patients_needed=patients_needed(alpha, method, calibration.counts.removed_later),
+        patients_needed=calibration.patients_needed(alpha, method),
         caveats=caveats,
         notes=notes,
         doubts=case.doubts,
         metrics=metrics,
+        confidence=calibration.confidence,
+        joint=bool(calibration.scales),
     )
 
 

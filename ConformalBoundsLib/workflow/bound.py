@@ -19,7 +19,13 @@ from ConformalBoundsLib.workflow.calibration import Calibration
 from ConformalBoundsLib.workflow.identity import Identity
 from ConformalBoundsLib.workflow.likeness import typical
 from ConformalBoundsLib.workflow.output_folders import staged
-from ConformalBoundsLib.workflow.samples import AS_MEASURED, TRUTH, Record, SampleFolder
+from ConformalBoundsLib.workflow.samples import (
+    AS_MEASURED,
+    SAMPLE_FILES,
+    TRUTH,
+    Record,
+    SampleFolder,
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,7 +47,12 @@ def bound(
     calibration: Calibration, path: Path, request: Request, progress: Progress = silent
 ) -> Answer:
     alpha = calibration.alpha if request.alpha is None else request.alpha
-    check_choice(alpha, request.method or calibration.method)
+    check_choice(
+        alpha,
+        request.method or calibration.method,
+        calibration.confidence,
+        bool(calibration.scales),
+    )
     limits_for(calibration, request.limits)
     if not path.exists():
         raise UserError(f"There is no file or folder at {path}.")
@@ -62,7 +73,10 @@ def _destination(out: Path | None, digest: str) -> Iterator[Path]:
             yield Path(name)
     else:
         with staged(
-            out, results.MANIFEST, lambda _: digest in results.load_result(out).case.digests
+            out,
+            results.MANIFEST,
+            lambda _: digest in results.load_result(out).case.digests,
+            stale=[*SAMPLE_FILES, "review.json"],
         ) as scratch:
             yield scratch
 

@@ -8,13 +8,14 @@ from pathlib import Path
 
 import numpy as np
 
-from ConformalBoundsLib.conformal.intervals import Cohort
+from ConformalBoundsLib.conformal.cohorts import Cohort, jointly
+from ConformalBoundsLib.conformal.intervals import patients_needed
 from ConformalBoundsLib.errors import MismatchError, UserError
 from ConformalBoundsLib.formats.files import Json, JsonFormat, damage_reported
 from ConformalBoundsLib.formats.typed import from_mapping
 from ConformalBoundsLib.workflow.protocol import Process, Protocol, differences, fingerprint
 
-FORMAT = JsonFormat("calibration", 1)
+FORMAT = JsonFormat("calibration", 2)
 
 
 @dataclass(frozen=True)
@@ -38,7 +39,10 @@ class Counts:
 
 @dataclass(frozen=True)
 class Calibration:
-    """One made from a table has no protocol, process or kind of scan."""
+    """One made from a table has no protocol, process or kind of scan.
+
+    One that makes a joint promise has each metric's scale.
+    """
 
     alpha: float
     method: str
@@ -50,6 +54,8 @@ class Calibration:
     process: Process | None = None
     scans: str | None = None  # simulated, measured, mixed, or unknown for ready reconstructions
     functions_digest: str | None = None
+    confidence: float | None = None
+    scales: dict[str, float] | None = None
 
     @property
     def size(self) -> int:
@@ -59,9 +65,19 @@ class Calibration:
     def fingerprint(self) -> str | None:
         return fingerprint(self.process) if self.process else None
 
-    def cohort(self, metric: str) -> Cohort:
-        truths = np.array([patient.truth[metric] for patient in self.patients])
-        return Cohort(truths, [p.samples[metric] for p in self.patients], self.counts.removed_later)
+    def cohorts(self) -> dict[str, Cohort]:
+        cohorts = {
+            metric: Cohort(
+                np.array([patient.truth[metric] for patient in self.patients]),
+                [patient.samples[metric] for patient in self.patients],
+                self.counts.removed_later,
+            )
+            for metric in self.metrics
+        }
+        return jointly(cohorts, self.scales) if self.scales else cohorts
+
+    def patients_needed(self, alpha: float, method: str) -> int:
+        return patients_needed(alpha, method, self.counts.removed_later, self.confidence)
 
     def protocol_for_images(self) -> Protocol:
         """The protocol, if this program still does what it did for the cohort."""

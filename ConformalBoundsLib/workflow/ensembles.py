@@ -16,7 +16,7 @@ from ConformalBoundsLib.workflow.cases import ENSEMBLE, ENSEMBLE_FORMAT
 from ConformalBoundsLib.workflow.matching import check_can_make_ensemble, check_scan
 from ConformalBoundsLib.workflow.output_folders import staged
 from ConformalBoundsLib.workflow.protocol import Protocol
-from ConformalBoundsLib.workflow.samples import SampleFolder
+from ConformalBoundsLib.workflow.samples import SAMPLE_FILES, SampleFolder
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,7 @@ def reconstruct_into(
     backend_for(device)
     seconds = 0.0
     with staged(
-        out, ENSEMBLE, lambda old: ENSEMBLE_FORMAT.read(old).get("digest") == digest
+        out, ENSEMBLE, lambda old: ENSEMBLE_FORMAT.read(old).get("digest") == digest, SAMPLE_FILES
     ) as scratch:
         numbers, grid = range(1, count + 1), placement.grid if placement else None
         samples = reconstruct_samples(scan, protocol, seed, numbers, grid, device)

@@ -2,7 +2,7 @@
 
 import shutil
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -11,11 +11,14 @@ from ConformalBoundsLib.formats.files import private_folder, visible_entries
 
 
 @contextmanager
-def staged(out: Path, manifest: str, is_same_work: Callable[[Path], bool]) -> Iterator[Path]:
+def staged(
+    out: Path, manifest: str, is_same_work: Callable[[Path], bool], stale: Iterable[str] = ()
+) -> Iterator[Path]:
     """A scratch folder whose contents move into `out` when the block succeeds, the manifest last.
 
     `out` must be new, empty, or the output of the same command for the same patient, which
-    `is_same_work` judges from the manifest. Files that a user added to it stay.
+    `is_same_work` judges from the manifest. Files that a user added to it stay, and
+    those that match a pattern of `stale` go.
     """
     if (
         out.is_dir()
@@ -30,13 +33,8 @@ def staged(out: Path, manifest: str, is_same_work: Callable[[Path], bool]) -> It
             scratch = Path(name)
             yield scratch
             (out / manifest).unlink(missing_ok=True)
-            (out / "review.json").unlink(missing_ok=True)  # it was of the samples that go now
-            for suffix in (".nrrd", ".seg.nrrd", ".shares.nrrd", ".dose.nrrd", ".json"):
-                for stale in (
-                    *out.glob(f"sample-[0-9][0-9]{suffix}"),
-                    *out.glob(f"sample-[0-9][0-9][0-9]{suffix}"),
-                ):
-                    stale.unlink()
+            for old in [path for pattern in stale for path in out.glob(pattern)]:
+                shutil.rmtree(old) if old.is_dir() else old.unlink()
             for entry in sorted(scratch.iterdir(), key=lambda path: path.name == manifest):
                 if entry.is_dir():
                     shutil.copytree(entry, out / entry.name, dirs_exist_ok=True)

@@ -2,21 +2,23 @@
 
 import hashlib
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Literal
 
+from ConformalBoundsLib.anatomy.names import same_name
 from ConformalBoundsLib.anatomy.structures import LUNG_L, LUNG_R
 from ConformalBoundsLib.ct.geometry import WATER_PER_MM, Noise
 from ConformalBoundsLib.dose.settings import DoseSettings
 from ConformalBoundsLib.errors import UserError
 from ConformalBoundsLib.formats.typed import from_mapping, suggestion
-from ConformalBoundsLib.metrics.names import parse_metric
+from ConformalBoundsLib.metrics.names import parse_metric, tidied, unit_of
 from ConformalBoundsLib.workflow import stages
 from ConformalBoundsLib.workflow.verdicts import parse_limits
 
 MOST_SAMPLES = 200
-NOT_FINGERPRINTED = ("metrics", "limits")
+NOT_FINGERPRINTED = ("metrics", "limits", "scales")
+SCALES_BY_UNIT = {"cc": 50.0, "%": 1.0, "Gy": 0.5, "HU": 10.0, "mm": 2.0}
 Process = dict[str, Any]
 
 
@@ -123,6 +125,7 @@ class Protocol:
 
     metrics: tuple[str, ...] = default_metrics(DoseSettings())
     limits: tuple[str, ...] = default_limits(DoseSettings(), metrics)
+    scales: dict[str, float] = field(default_factory=dict)
     scan: ScanSettings = field(default_factory=ScanSettings)
     noise: Noise = field(default_factory=Noise)
     reconstruction: ReconstructionSettings = field(default_factory=ReconstructionSettings)
@@ -139,6 +142,20 @@ class Protocol:
         names = tuple(dict.fromkeys(str(parse_metric(name)) for name in self.metrics))
         object.__setattr__(self, "metrics", names)
         parse_limits(self.limits, self.metrics)
+        _require_between("scales", list(self.scales.values()), 1e-9, 1e9)
+
+    def scales_of(self, metrics: Collection[str]) -> dict[str, float]:
+        """What each metric's score is divided by, to compare them in a joint promise."""
+        scales = {metric: SCALES_BY_UNIT.get(unit_of(metric), 1.0) for metric in metrics}
+        for name, scale in self.scales.items():
+            if metric := same_name(tidied(name), metrics):
+                scales[metric] = scale
+            elif not same_name(tidied(name), self.metrics):
+                raise UserError(
+                    f"The protocol has a scale for '{name}', which is no metric. "
+                    f"{suggestion(name, metrics)}"
+                )
+        return scales
 
     @property
     def plans_dose(self) -> bool:

@@ -8,6 +8,19 @@ from ConformalBoundsLib.formats.files import JsonFormat, damage_reported
 RECORD = JsonFormat("measurements", 1)
 TRUTH = 0  # stands for the full CT wherever a sample's number is asked for
 AS_MEASURED = -1  # and this for the reconstruction of the projections with no noise added
+PIXEL_WISE = {"lower": -2, "upper": -3}
+STEERED = {"lower": -4, "upper": -5}
+_NAMES = {
+    TRUTH: "truth",
+    AS_MEASURED: "as-measured",
+    **{number: f"pixel-wise-{end}" for end, number in PIXEL_WISE.items()},
+    **{number: f"synthetic-{end}" for end, number in STEERED.items()},
+}
+SAMPLE_FILES = [
+    f"sample-{digits}{suffix}"
+    for digits in ("[0-9]" * 2, "[0-9]" * 3)
+    for suffix in (".nrrd", ".seg.nrrd", ".shares.nrrd", ".dose.nrrd", ".json", ".scan")
+]
 
 
 @dataclass(frozen=True)
@@ -40,10 +53,7 @@ class SampleFolder:
         return self.path / "majority-vote.seg.nrrd"
 
     def _file(self, number: int, suffix: str) -> Path:
-        return self.path / (
-            {TRUTH: "truth", AS_MEASURED: "as-measured"}.get(number, f"sample-{number:02d}")
-            + suffix
-        )
+        return self.path / (_NAMES.get(number, f"sample-{number:02d}") + suffix)
 
     def image(self, number: int) -> Path:
         return self._file(number, ".nrrd")

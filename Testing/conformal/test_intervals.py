@@ -5,9 +5,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from ConformalBoundsLib.conformal.cohorts import Cohort
 from ConformalBoundsLib.conformal.intervals import (
     METHODS,
-    Cohort,
     Interval,
     interval,
     patients_needed,

@@ -1,0 +1,69 @@
+"""`validate`: the evidence for a study's or a table's intervals."""
+
+from pathlib import Path
+
+import click
+
+from ConformalBoundsLib.cli import options
+from ConformalBoundsLib.cli.options import PATH, show
+from ConformalBoundsLib.progress import Progress
+from ConformalBoundsLib.report.tables import aligned, columns_of
+
+
+@click.command()
+@click.argument("source", type=PATH, metavar="STUDY|TABLE")
+@click.option("--out", type=PATH, required=True, metavar="DIR", help="The folder to write.")
+@options.alpha
+@click.option(
+    "--test",
+    type=PATH,
+    metavar="STUDY|TABLE",
+    help="Bound these patients instead of leaving one out.",
+)
+@click.option(
+    "--attributes",
+    type=PATH,
+    metavar="TABLE",
+    help="A patient column, and one for each subgrouping.",
+)
+@click.option(
+    "--compare",
+    type=PATH,
+    multiple=True,
+    metavar="STUDY",
+    help="A study with another number of views.",
+)
+@options.seed
+@options.cpu_only
+@options.progress
+@options.as_json
+def validate(
+    source: Path,
+    out: Path,
+    alpha: float,
+    test: Path | None,
+    attributes: Path | None,
+    compare: tuple[Path, ...],
+    seed: int | None,
+    progress: Progress,
+    as_json: bool,
+) -> None:
+    """Measure the coverage and length of every method, into a report."""
+    from ConformalBoundsLib.report.validation import validate_into
+    from ConformalBoundsLib.workflow.validation.validate import Question
+
+    question = Question(alpha=alpha, test=test, attributes=attributes, compared=compare)
+    content = validate_into(source, out, question, progress)
+    rows = [
+        {"metric": metric, "method": method, **scores}
+        for metric, own in content["metrics"].items()
+        for method, scores in own.items()
+    ]
+    failures = [
+        f"TOO FEW COVERED: {row['metric']}, {row['method']}: {row['covered']} of {row['of']}, "
+        f"where at least {row['fewest_expected']} were expected."
+        for row in content["held_out"]
+        if row["too_few"]
+    ]
+    lines = [aligned(columns_of(rows)), "", *failures, *content["notes"]]
+    show(as_json, content, [*lines, f"The report is {content['report']}."])

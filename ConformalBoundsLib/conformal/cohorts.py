@@ -1,0 +1,65 @@
+"""Patients' truths and sample values, and the margin that their scores call for."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from fractions import Fraction
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ConformalBoundsLib.conformal.ranks import Level, kth
+from ConformalBoundsLib.errors import UserError
+from ConformalBoundsLib.volume import Array
+
+
+@dataclass(frozen=True)
+class Cohort:
+    """One metric's truths, shape (n,), and each patient's sample values, of any length.
+
+    `removed` counts patients who were taken out after their samples were seen. Each scores +∞.
+    `peers` are other metrics of the same patients that must be covered at once, each with the
+    factor that turns its scores into this metric's.
+    """
+
+    truths: Array
+    samples: Sequence[ArrayLike] | Array
+    removed: int = 0
+    peers: Sequence[tuple["Cohort", float]] = ()
+
+    @cached_property
+    def _table(self) -> Array | None:
+        """The samples as one array, if everyone has as many."""
+        is_even = isinstance(self.samples, np.ndarray) or len(set(map(np.size, self.samples))) == 1
+        table = np.asarray(self.samples, dtype=float) if is_even else None
+        rows = self.samples if table is None else [table]
+        if not all(np.isfinite(np.asarray(values)).all() for values in (self.truths, *rows)):
+            raise UserError("A truth or a sample value is not a finite number.")
+        return table
+
+    def quantiles(self, level: Fraction) -> Array:
+        if self._table is None:
+            return np.array([np.quantile(np.asarray(own), float(level)) for own in self.samples])
+        return np.asarray(np.quantile(self._table, float(level), axis=1))
+
+    def margin(self, score: Callable[["Cohort"], Array], level: Level) -> float:
+        scores = np.max([score(self), *(score(peer) * by for peer, by in self.peers)], axis=0)
+        return kth(np.append(scores, [math.inf] * self.removed), level.alpha, level.confidence)
+
+    def subset(self, indices: Array) -> "Cohort":
+        samples = (
+            [self.samples[i] for i in indices] if self._table is None else self._table[indices]
+        )
+        peers = [(peer.subset(indices), by) for peer, by in self.peers]
+        return Cohort(self.truths[indices], samples, self.removed, peers)
+
+
+def jointly(cohorts: Mapping[str, Cohort], scales: Mapping[str, float]) -> dict[str, Cohort]:
+    """Cohorts whose intervals all hold at once. The scales must not depend on these patients."""
+    return {
+        name: replace(
+            own, peers=[(c, scales[name] / scales[n]) for n, c in cohorts.items() if n != name]
+        )
+        for name, own in cohorts.items()
+    }

@@ -1,0 +1,157 @@
+"""A validation as one page, with each of its tables beside it as CSV."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from matplotlib.figure import Figure
+
+from ConformalBoundsLib.errors import UserError
+from ConformalBoundsLib.formats.files import Json, JsonFormat, write_text
+from ConformalBoundsLib.formats.sheets import write_csv
+from ConformalBoundsLib.progress import Progress
+from ConformalBoundsLib.report import page, validation_figures
+from ConformalBoundsLib.report.tables import columns_of
+from ConformalBoundsLib.workflow.output_folders import staged
+from ConformalBoundsLib.workflow.validation import comparisons, summaries
+from ConformalBoundsLib.workflow.validation.summaries import Rows
+from ConformalBoundsLib.workflow.validation.validate import Question, Validation, validate
+
+FORMAT = JsonFormat("validation", 1)
+MANIFEST, REPORT = "validation.json", "report.html"
+
+
+@dataclass(frozen=True)
+class Section:
+    name: str
+    title: str
+    meaning: str
+    rows: Callable[[Validation], Rows]
+    figure: Callable[[Rows], Figure] | None = None
+
+
+SECTIONS = (
+    Section(
+        "methods",
+        "Coverage and length",
+        "A blank length is infinite: the interval is one-sided, or needs more patients. "
+        "Pixel-wise ends in the wrong order count as a miss of length 0, as in the paper, "
+        "and then with the ends sorted. Neither those nor the uncalibrated band has a "
+        "guarantee. The range is that of the truths.",
+        summaries.methods,
+    ),
+    Section(
+        "held_out",
+        "The held-out test",
+        "If the tested patients are like the cohort's, the number covered falls within "
+        "these beta-binomial limits 95 times in 100. Each row has its own chance to fall short.",
+        summaries.held_out,
+    ),
+    Section(
+        "bias",
+        "Bias",
+        "The samples' mean less the truth, with a 95% confidence interval. "
+        "This and all below are for the symmetric method.",
+        summaries.biases,
+    ),
+    Section(
+        "verdicts",
+        "Verdicts",
+        "The shares of patients. A doubt about the dose, "
+        "such as a body that the image cuts, turns met into cannot-tell.",
+        summaries.verdicts,
+    ),
+    Section(
+        "subgroups",
+        "Subgroups",
+        "With 95% Clopper-Pearson limits. The guarantee is for all patients together, "
+        "not for each subgroup.",
+        summaries.subgroups,
+    ),
+    Section(
+        "views",
+        "Length against the number of views",
+        "Each study on its own, leaving out one patient at a time.",
+        summaries.length_by_views,
+        validation_figures.lengths_by_views,
+    ),
+    Section(
+        "retrieval",
+        "Retrieval error against ensemble size",
+        "The median distance from a bound to its nearest sample, as a percentage of the interval.",
+        summaries.retrieval_by_size,
+        validation_figures.errors_by_size,
+    ),
+    Section(
+        "longest",
+        "The longest intervals",
+        "The margin is the cohort's, "
+        "so a longer interval means that the patient's samples spread more.",
+        summaries.longest,
+    ),
+    Section(
+        "organ_volumes",
+        "Organ volumes of the bounds",
+        "The sample retrieved for a metric's end less the pixel-wise volume of that end, "
+        "in cc, with a paired t-test. The p-values are not corrected for their number.",
+        comparisons.organ_volumes,
+        validation_figures.organ_differences,
+    ),
+    Section(
+        "correlations",
+        "Pixel-wise against metric-guided lengths",
+        "R² across patients, with the pixel-wise ends sorted.",
+        comparisons.length_correlations,
+    ),
+)
+
+
+OUTPUTS = ["pixel-wise", *(f"{section.name}.csv" for section in SECTIONS)]
+
+
+def validate_into(source: Path, out: Path, question: Question, progress: Progress) -> Json:
+    """An earlier validation in `out` is replaced, since it can be made again."""
+    inputs = (source, question.test, question.attributes, *question.compared)
+    if inside := next((p for p in inputs if p and p.resolve().is_relative_to(out.resolve())), None):
+        raise UserError(
+            f"{inside} lies in the output folder, where it could be replaced. Name another folder."
+        )
+    with staged(out, MANIFEST, lambda _: True, stale=OUTPUTS) as scratch:
+        found = validate(source, question, scratch / "pixel-wise", progress)
+        kind = "held-out" if found.is_held_out else "leave-one-out"
+        summary = (
+            f"{len(found.places)} patients, {kind}, "
+            f"from a cohort of {found.cohort.calibration.size}, at α = {found.alpha:g}."
+        )
+        parts, tables = (
+            [page.bullets([summary, *found.notes])],
+            {"intervals": summaries.intervals(found)},
+        )
+        for section in SECTIONS:
+            if rows := section.rows(found):
+                tables[section.name] = rows
+                parts += [page.heading(section.title), page.bullets([section.meaning])]
+                drawn = section.figure and page.picture(section.figure(rows), section.title)
+                parts.append(drawn or page.table(columns_of(rows)))
+        if figure := validation_figures.bound_slices(found):
+            parts += [page.heading("The bounds of one patient"), page.picture(figure, "Bounds")]
+        for name, rows in tables.items():
+            cells = (["" if v is None else v for v in row.values()] for row in rows)
+            write_csv(scratch / f"{name}.csv", [list(rows[0]), *cells])
+        write_text(scratch / REPORT, page.page(f"Validation of {source.resolve().name}", parts))
+        content = {
+            "alpha": found.alpha,
+            "evidence": kind,
+            "patients": len(found.places),
+            "notes": found.notes,
+            "metrics": {
+                metric: {method: summaries.scores(trial, method) for method, trial in own.items()}
+                for metric, own in found.trials.items()
+            },
+            **{
+                name: tables.get(name, [])
+                for name in ("held_out", "bias", "verdicts", "subgroups", "views")
+            },
+        }
+        FORMAT.write(scratch / MANIFEST, content)
+    return content | {"report": out / REPORT}

@@ -1,0 +1,103 @@
+"""The pictures of a validation."""
+
+from itertools import groupby
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from ConformalBoundsLib.formats.images import read_image
+from ConformalBoundsLib.formats.segmentations import read_shares
+from ConformalBoundsLib.report.figures import AXIAL, draw_difference, draw_slice, literal, middle_mm
+from ConformalBoundsLib.workflow.samples import PIXEL_WISE
+from ConformalBoundsLib.workflow.validation.baseline import SORTED
+from ConformalBoundsLib.workflow.validation.comparisons import retrieved
+from ConformalBoundsLib.workflow.validation.summaries import MAIN, Rows
+from ConformalBoundsLib.workflow.validation.validate import Validation
+
+PAPERS_METRIC = "Heart:Max[Gy]"
+
+
+def _by_metric(rows: Rows) -> dict[str, Rows]:
+    return {literal(metric): list(own) for metric, own in groupby(rows, lambda row: row["metric"])}
+
+
+def _panels(groups: dict[str, Rows], height: float) -> tuple[Figure, list]:
+    columns = min(len(groups), 4)
+    lines = -(-len(groups) // columns)
+    figure = Figure(figsize=(3 * columns + 0.5, height * lines), layout="constrained")
+    panels = [figure.add_subplot(lines, columns, n + 1) for n in range(len(groups))]
+    for axes, title in zip(panels, groups, strict=True):
+        axes.set_title(title, fontsize=10)
+    return figure, panels
+
+
+def errors_by_size(rows: Rows) -> Figure:
+    figure = Figure(figsize=(8, 3.5), layout="constrained")
+    axes = figure.subplots()
+    for metric, own in _by_metric(rows).items():
+        axes.plot(
+            [r["samples"] for r in own], [r["error_percent"] for r in own], "o-", label=metric
+        )
+    axes.set(xlabel="Samples", ylabel="Median retrieval error (%)", ylim=(0, None))
+    figure.legend(loc="outside right center")
+    return figure
+
+
+def lengths_by_views(rows: Rows) -> Figure:
+    groups = _by_metric(rows)
+    figure, panels = _panels(groups, 2.6)
+    for axes, own in zip(panels, groups.values(), strict=True):
+        views = [row["views"] for row in own]
+        axes.plot(views, np.array([row["length"] for row in own], float), "o-")
+        axes.set(xlabel="Views", ylabel="Mean length", ylim=(0, None), xticks=sorted(set(views)))
+    return figure
+
+
+def organ_differences(rows: Rows) -> Figure:
+    groups = _by_metric(rows)
+    figure, panels = _panels(groups, 2.8)
+    for axes, own in zip(panels, groups.values(), strict=True):
+        labels = [
+            f"{literal(row['organ'].split(':')[0])}, {row['end']}\np = {row['p']:.1g}"
+            for row in own
+        ]
+        colours = ["#0072b2" if row["end"] == "lower" else "#e69f00" for row in own]
+        axes.barh(labels, [row["difference"] for row in own], color=colours)
+        axes.axvline(0, color="black", linewidth=0.8)
+        axes.tick_params(labelsize=7)
+    figure.supxlabel("Metric-guided less pixel-wise volume (cc)", fontsize=10)
+    return figure
+
+
+def bound_slices(found: Validation) -> Figure | None:
+    """Of the patient with the longest interval."""
+    compared = [metric for metric, trials in found.trials.items() if SORTED in trials]
+    if found.baseline is None or not compared:
+        return None
+    metric = PAPERS_METRIC if PAPERS_METRIC in compared else compared[0]
+    trial = found.trials[metric][MAIN]
+    numbers, index = retrieved(trial), int(trial.lengths.argmax())
+    if numbers is None or not all(found.baseline.values[index].values()):
+        return None
+    figure = Figure(figsize=(12, 6.5), layout="constrained")
+    ends = (
+        f"{trial.lower[index]:.4g} to {trial.upper[index]:.4g}, "
+        f"truth {trial.cases.truths[index]:.4g}"
+    )
+    figure.suptitle(literal(f"{found.tested.names[index]}, {metric}: {ends}"))
+    kinds = {
+        "Metric-guided": (found.tested.folders[index], numbers[:, index].tolist()),
+        "Pixel-wise (no guarantee)": (found.baseline.folders[index], PIXEL_WISE.values()),
+    }
+    at_mm = middle_mm(read_shares(found.tested.folders[index].shares(1)))[AXIAL]
+    for row, (kind, (folder, own)) in zip(figure.subplots(2, 3), kinds.items(), strict=True):
+        images = [read_image(folder.image(number)).volume for number in own]
+        for axes, end, image, number in zip(row, PIXEL_WISE, images, own, strict=False):
+            draw_slice(axes, image, read_shares(folder.shares(number)), AXIAL, at_mm)
+            record = folder.record(number)
+            axes.set_title(
+                f"{kind}, {end}: {record.values[metric]:.4g}" if record else kind, fontsize=10
+            )
+        draw_difference(row[2], images[1], images[0], AXIAL, at_mm)
+        row[2].set_title("Upper less lower", fontsize=10)
+    return figure

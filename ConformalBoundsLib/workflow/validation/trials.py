@@ -1,0 +1,104 @@
+"""Bounding patients whose truth is known, each from a cohort that leaves them out."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from ConformalBoundsLib.conformal.cohorts import Cohort
+from ConformalBoundsLib.conformal.intervals import Interval, band, intervals
+from ConformalBoundsLib.conformal.ranks import Level, exact
+from ConformalBoundsLib.volume import Array
+from ConformalBoundsLib.workflow import study as studies
+from ConformalBoundsLib.workflow.calibrate import with_names
+from ConformalBoundsLib.workflow.calibration import Calibration
+from ConformalBoundsLib.workflow.samples import SampleFolder
+
+UNCALIBRATED = "uncalibrated"
+
+
+@dataclass(frozen=True)
+class Group:
+    """A study's or a table's patients. `names` are in the order of the calibration's."""
+
+    source: Path
+    calibration: Calibration
+    names: list[str]
+
+    @classmethod
+    def load(cls, source: Path) -> "Group":
+        return cls(source, *with_names(source))
+
+    @cached_property
+    def cohorts(self) -> dict[str, Cohort]:
+        return self.calibration.cohorts()
+
+    @cached_property
+    def folders(self) -> list[SampleFolder]:
+        """Each patient's, or none for a table."""
+        if self.calibration.protocol is None:
+            return []
+        study = studies.load_study(self.source)
+        return [study.samples(patient.digests[0]) for patient in self.calibration.patients]
+
+    def places_of(self, tested: "Group") -> list[int | None]:
+        """Where each tested patient is in this group too, as they are when scanned another way."""
+        if tested is self:
+            return list(range(len(self.names)))
+        keys = [self._keys(n) for n in range(len(self.names))]
+        place = {key: n for n, own in enumerate(keys) for key in own}
+        return [
+            next((place[key] for key in tested._keys(n) if key in place), None)
+            for n in range(len(tested.names))
+        ]
+
+    def _keys(self, index: int) -> list[str]:
+        patient = self.calibration.patients[index]
+        return [*patient.digests, repr((self.names[index], sorted(patient.truth.items())))]
+
+
+@dataclass(frozen=True, eq=False)
+class Trial:
+    """One metric's interval for each tested patient. An empty one is a miss of length 0."""
+
+    cases: Cohort
+    lower: Array
+    upper: Array
+
+    @property
+    def covered(self) -> Array:
+        return np.asarray((self.lower <= self.cases.truths) & (self.cases.truths <= self.upper))
+
+    @property
+    def lengths(self) -> Array:
+        return np.asarray(np.fmax(self.upper - self.lower, 0))
+
+    @property
+    def intervals(self) -> list[Interval]:
+        return list(map(Interval, self.lower.tolist(), self.upper.tolist()))
+
+    @property
+    def outlier_share(self) -> float:
+        rows = zip(map(np.asarray, self.cases.samples), self.lower, self.upper, strict=True)
+        return float(
+            np.mean([1 - np.mean((low <= own) & (own <= high)) for own, low, high in rows])
+        )
+
+
+def run_trial(
+    cohort: Cohort, cases: Cohort, places: list[int | None], alpha: float, method: str
+) -> Trial:
+    """`places` says which of the cohort each case is, so that their own truth is left out."""
+    if method == UNCALIBRATED:
+        return Trial(cases, *band(cases, Level(exact(alpha))))
+    lower, upper = intervals(cohort, cases, alpha, method)
+    everyone = np.arange(len(cohort.truths))
+    for index, place in enumerate(places):
+        if place is not None:
+            others, case = (
+                cohort.subset(everyone[everyone != place]),
+                cases.subset(np.array([index])),
+            )
+            (lower[index],), (upper[index],) = intervals(others, case, alpha, method)
+    return Trial(cases, lower, upper)

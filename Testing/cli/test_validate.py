@@ -1,0 +1,98 @@
+import csv
+
+import numpy as np
+import pytest
+
+from Testing.support import refusal, run, voxels
+
+LUNG = "Lung_R:Volume[cc]"
+
+
+def table(path, errors, prefix="P", other=0.0):
+    """Two equal samples for each patient, each this far above their truth."""
+    rows = ["patient,sample,Lung_R:Volume[cc],Heart:Max[Gy]"]
+    for n, error in enumerate(errors):
+        truth = 1000 + 100 * n + len(prefix)
+        rows.append(f"{prefix}{n},truth,{truth},3")
+        rows += [f"{prefix}{n},{sample},{truth + error},{3 + other * n}" for sample in (1, 2)]
+    path.write_text("\n".join(rows))
+    return path
+
+
+def test_leaving_one_out_gives_what_the_ranks_say(tmp_path):
+    found = run("validate", table(tmp_path / "t.csv", range(1, 11)), "--out", tmp_path / "out")
+    own = found["metrics"][LUNG]
+    # Nine patients get the margin 10. The worst gets 9, and is missed.
+    assert (own["symmetric"]["coverage"], own["symmetric"]["outlier_share"]) == (0.9, 0)
+    assert own["symmetric"]["length"] == pytest.approx((9 * 20 + 18) / 10)
+    assert (own["uncalibrated"]["coverage"], own["asymmetric"]["length"]) == (0, None)
+    assert found["bias"][0]["bias"] == 5.5 and "shows little" in found["notes"][0]
+
+
+def test_a_held_out_test_passes_like_patients_and_fails_shifted_ones(tmp_path):
+    rng = np.random.default_rng(0)
+    cohort = table(tmp_path / "cohort.csv", rng.normal(0, 10, 39))
+    for shift, fails in ((0, False), (25, True)):
+        test = table(tmp_path / "test.csv", rng.normal(shift, 10, 60), "new")
+        found = run("validate", cohort, "--test", test, "--out", tmp_path / "out")
+        assert (found["evidence"], found["held_out"][0]["too_few"]) == ("held-out", fails)
+
+
+def test_subgroups_come_from_a_table_as_people_save_it_and_names_stay_text(tmp_path):
+    cohort = table(tmp_path / "t.csv", range(1, 11), "=<b>")
+    lines = [f"=<b>{n};{'fF'[n % 2] if n < 8 else 'M'};{40 + n},5" for n in range(10)]
+    (tmp_path / "who.csv").write_text("\n".join(["Our patients", "Patient;Sex;Age", *lines]))
+    found = run("validate", cohort, "--attributes", tmp_path / "who.csv", "--out", tmp_path / "out")
+    groups = {
+        r["value"]: (r["patients"], r["coverage"])
+        for r in found["subgroups"]
+        if r["metric"] == LUNG
+    }
+    assert groups == {"f": (8, 1), "M": (2, 0.5), "up to 45": (5, 1), "above 45": (5, 0.8)}
+    assert "<b>" not in (tmp_path / "out/report.html").read_text()
+    with (tmp_path / "out/intervals.csv").open() as file:
+        assert next(csv.DictReader(file))["patient"] == "'=<b>0"
+
+
+def test_a_study_gets_the_pixel_wise_baseline_and_the_papers_figures(clinic, tmp_path):
+    found = run("validate", clinic.study, "--out", tmp_path, "--alpha", 0.25)
+    own = found["metrics"][LUNG]
+    # Brighter voxels make a smaller lung, so the ends are in the wrong order, as in the paper.
+    assert own["pixel-wise"]["length"] == own["pixel-wise"]["coverage"] == 0
+    assert own["pixel-wise-sorted"]["length"] > 0
+    folder = next((clinic.study / "patients").iterdir())
+    samples = [voxels(folder / f"sample-0{n}.nrrd") for n in (1, 2, 3)]
+    upper = voxels(tmp_path / "pixel-wise" / folder.name / "pixel-wise-upper.nrrd")
+    np.testing.assert_allclose(upper, np.quantile(samples, 0.875, axis=0), atol=0.501)
+    assert (tmp_path / "report.html").read_text().count("<img") == 3
+
+
+def test_pixel_wise_volumes_are_exported_with_their_label(clinic, tmp_path):
+    run("export", clinic.result, "--out", tmp_path, "--format", "nrrd", "--pixel-wise")
+    assert "NO GUARANTEE" in (tmp_path / "pixel-wise-lower/README.txt").read_text()
+    lower, upper = (voxels(tmp_path / f"pixel-wise-{end}/image.nrrd") for end in ("lower", "upper"))
+    assert (lower <= upper).all() and (lower < upper).any()
+
+
+def test_a_joint_calibration_scales_the_largest_score_for_each_metric(tmp_path):
+    cohort, out = table(tmp_path / "t.csv", range(1, 10), other=0.05), tmp_path / "c.json"
+    case = table(tmp_path / "case.csv", [0], "case")
+    run("calibrate", cohort, "--out", out, "--joint")
+    found = run("bound", out, case)
+    # The largest scaled score is the heart's, 0.4 Gy over 0.5 Gy, and the lung's scale is 50 cc.
+    assert [m["upper"] - m["lower"] for m in found["metrics"].values()] == pytest.approx([80, 0.8])
+    assert found["joint_inliers"] == [1, 2]
+    assert "shifted" in refusal("bound", out, case, "--method", "shifted")
+
+    (tmp_path / "p.toml").write_text('[scales]\n"lung_r:volume[cc]" = 5')
+    run("calibrate", cohort, "--out", out, "--joint", "--protocol", tmp_path / "p.toml")
+    lengths = [m["upper"] - m["lower"] for m in run("bound", out, case)["metrics"].values()]
+    assert lengths == pytest.approx([18, 1.8])
+
+
+def test_a_confidence_that_needs_more_patients_gives_unbounded_intervals(tmp_path):
+    cohort, out = table(tmp_path / "t.csv", range(1, 20)), tmp_path / "c.json"
+    assert run("calibrate", cohort, "--out", out, "--confidence", 0.9)["patients_needed"] == 22
+    found = run("bound", out, table(tmp_path / "case.csv", [0], "case"))["metrics"][LUNG]
+    assert (found["status"], found["patients_needed"]) == ("unbounded", 22)
+    assert "0.9 for 90%" in refusal("calibrate", cohort, "--out", out, "--confidence", 90)
