@@ -18,6 +18,7 @@ from ConformalBoundsLib.cli import (
     export_command,
     image_commands,
     preparation_commands,
+    steer_command,
     validate_command,
 )
 from ConformalBoundsLib.errors import UserError
@@ -106,6 +107,7 @@ for command in (
     cohort_commands.commission,
     cohort_commands.calibrate,
     cohort_commands.bound,
+    steer_command.steer,
     validate_command.validate,
     export_command.export,
 ):

@@ -86,6 +86,7 @@ class Series:
         first = self._slices[0]
         self.identity = identity_of(first)
         self.is_sample = first.get("Manufacturer") == MANUFACTURER
+        self.note = str(first.get("SeriesDescription", ""))
 
     def values(self) -> Array:
         """The voxels as [column, row, slice], each slice with its own rescaling applied."""

@@ -18,7 +18,8 @@ from ConformalBoundsLib.volume import AIR_HU, Volume
 
 SAMPLE_FIELD = "ConformalBounds_Sample"
 LOWEST_HU, HIGHEST_HU = -1024, 32767
-NIFTI_NOTE = "ITK_FileNotes"
+NOTE_FIELD, NIFTI_NOTE = "ConformalBounds_Note", "ITK_FileNotes"
+ILLUSTRATIONS = ("SYNTHETIC", "pixel-wise")
 DICOM_MODALITY = "0008|0060"
 
 
@@ -30,6 +31,7 @@ class Image:
     placement: Placement
     identity: dict[str, str]
     is_sample: bool
+    is_illustration: bool = False  # steered or pixel-wise
 
 
 def _opened(path: Path) -> VolumeFile | Series:
@@ -65,12 +67,22 @@ def read_image(path: Path) -> Image:
         )
     volume = source.placement.to_patient(np.maximum(values, LOWEST_HU), outside=AIR_HU)
     identity = source.identity if isinstance(source, Series) else {}
-    marked = SAMPLE_FIELD in fields or fields.get(NIFTI_NOTE, "").startswith(SAMPLE_FIELD)
+    note = (
+        source.note
+        if isinstance(source, Series)
+        else fields.get(NOTE_FIELD) or fields.get(NIFTI_NOTE, "")
+    )
+    is_own = (
+        source.is_sample
+        if isinstance(source, Series)
+        else SAMPLE_FIELD in fields or note.startswith(SAMPLE_FIELD)
+    )
     return Image(
         volume,
         source.placement,
         identity,
-        source.is_sample if isinstance(source, Series) else marked,
+        is_own,
+        is_own and any(word in note for word in ILLUSTRATIONS),
     )
 
 
@@ -86,12 +98,14 @@ def read_full_ct(path: Path) -> Image:
 def write_image(
     path: Path, volume: Volume, like: Placement | None = None, sample: int | None = None
 ) -> None:
-    """Write whole HU, on the voxels of `like` if given. A sample is marked as one."""
+    """Write whole HU, on the voxels of `like` if given. A sample is marked as one.
+
+    Numbers below −1 stand for illustrations.
+    """
     values = like.from_patient(volume, AIR_HU) if like else volume.values
+    note = f"{SAMPLE_FIELD} NOT FOR PLANNING{' SYNTHETIC' if (sample or 0) < -1 else ''}"
     fields = (
-        {}
-        if sample is None
-        else {SAMPLE_FIELD: str(sample), NIFTI_NOTE: f"{SAMPLE_FIELD} NOT FOR PLANNING"}
+        {} if sample is None else {SAMPLE_FIELD: str(sample), NIFTI_NOTE: note, NOTE_FIELD: note}
     )
     whole = np.rint(values).clip(LOWEST_HU, HIGHEST_HU).astype(np.int16)
     write_volume_file(path, whole, like or placement_of(volume.grid), fields)

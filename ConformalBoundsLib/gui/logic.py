@@ -13,7 +13,7 @@ import slicer
 
 from ConformalBoundsLib.errors import UserError
 from ConformalBoundsLib.formats.files import Json
-from ConformalBoundsLib.gui import application, views
+from ConformalBoundsLib.gui import application, illustrations, views
 from ConformalBoundsLib.gui.input_volume import write_input
 from ConformalBoundsLib.gui.nodes import ResultNodes
 from ConformalBoundsLib.gui.state import State, load_state, save_state
@@ -35,6 +35,7 @@ class BoundsLogic:
     def __init__(self) -> None:
         self.nodes: ResultNodes | None = None
         self.log: list[str] = []
+        self.shows_steered = False
         self.device = "Each job takes a GPU if one passes its self-check."
         self.on_progress: Progress = silent
         self.on_finished: Callable[[str | None], None] = lambda error: print(error or "Done.")
@@ -130,29 +131,8 @@ class BoundsLogic:
 
     def export(self, out: Path, form: str, groups: Sequence[str] = ()) -> None:
         """Export the open result at the metric, α and method that are shown."""
-        result, state = self._open_nodes().result, self.state
-        if state.out_of_date:
-            raise UserError(
-                "A contour was edited, so the numbers no longer describe it. "
-                "Open the result again to export it as it was."
-            )
-        if load_result(result.folder).provenance != result.provenance:
-            raise UserError(
-                f"{result.folder} now holds another result than the one shown. Open it again."
-            )
-        shown = ["--metric", state.metric, "--alpha", state.alpha, "--method", state.method]
-        self.run(
-            [
-                "export",
-                result.folder,
-                "--out",
-                out.absolute(),
-                "--format",
-                form,
-                *shown,
-                *(f"--{group}" for group in groups),
-            ]
-        )
+        options = ["--out", str(out.absolute()), "--format", form, *(f"--{g}" for g in groups)]
+        self.run(["export", *self._shown(), *options])
 
     def cancel(self) -> None:
         if self._worker:
@@ -165,6 +145,8 @@ class BoundsLogic:
         metric = next(iter(result.answer().metrics))
         nodes = ResultNodes(slicer.mrmlScene, application.module_logic, result)
         save_state(slicer.mrmlScene, self.state.with_result(result, nodes.token))
+        for name in result.answer().metrics:
+            illustrations.add_steered(nodes, name)
         self._adopt(nodes, metric, result.alpha, result.method)
         return nodes
 
@@ -183,18 +165,22 @@ class BoundsLogic:
         alpha: float | None = None,
         method: str | None = None,
         sample: int = AS_MEASURED,
+        steered: bool = False,
     ) -> Answer:
         """Sort the open result by another metric, α or method, and look at a sample.
 
-        No worker runs.
+        No worker runs. `steered` puts the synthetic volumes in the views, if they are up to date.
         """
         nodes = self._open_nodes()
         answer = nodes.result.answer(alpha, method)
         nodes.show(answer, metric, bool(self.state.out_of_date))
+        illustrations.label_steered(nodes, answer)
+        self.shows_steered = steered and illustrations.has_steered(nodes, answer, metric)
         views.fill_views(
             slicer.mrmlScene,
             nodes,
             nodes.pair(str(sample)) or next(iter(nodes.samples.values()), None),
+            illustrations.steered_views(nodes, metric) if self.shows_steered else None,
         )
         self.remember(metric=metric, alpha=str(answer.alpha), method=answer.method)
         return answer
@@ -203,8 +189,46 @@ class BoundsLogic:
         """Add each voxel's quantiles at the α that is shown, and look at the upper ones."""
         nodes = self._open_nodes()
         views.fill_views(
-            slicer.mrmlScene, nodes, (nodes.add_pixel_wise(float(self.state.alpha)), None)
+            slicer.mrmlScene,
+            nodes,
+            (illustrations.add_pixel_wise(nodes, float(self.state.alpha)), None),
         )
+
+    def steer(self) -> None:
+        """Make synthetic volumes at the ends of the interval that is shown, and look at them."""
+        nodes, state = self._open_nodes(), self.state
+
+        def load(_: Json) -> None:
+            if self.nodes is nodes:
+                illustrations.add_steered(nodes, state.metric)
+                now = self.state
+                self.show(now.metric, float(now.alpha), now.method, steered=True)
+
+        self.run(["steer", *self._shown()], load)
+
+    def _shown(self) -> list[str | Path]:
+        """The open result and the interval that is shown, for a command that works on its
+        folder.
+        """
+        result, state = self._open_nodes().result, self.state
+        if state.out_of_date:
+            raise UserError(
+                "A contour was edited, so the numbers no longer describe it. "
+                "Open the result again to use it as it was."
+            )
+        if load_result(result.folder).provenance != result.provenance:
+            raise UserError(
+                f"{result.folder} now holds another result than the one shown. Open it again."
+            )
+        return [
+            result.folder,
+            "--metric",
+            state.metric,
+            "--alpha",
+            state.alpha,
+            "--method",
+            state.method,
+        ]
 
     def forget_result(self) -> None:
         """Its nodes stay in the scene."""

@@ -15,12 +15,11 @@ from ConformalBoundsLib.errors import UserError
 from ConformalBoundsLib.gui.plots import fill_histograms, fill_samples_plot, fill_table
 from ConformalBoundsLib.report.tables import review_columns
 from ConformalBoundsLib.report.wording import ENDS, nearest_sample, nearest_text, value_text
-from ConformalBoundsLib.volume import AIR_HU, Grid, Volume, triple
+from ConformalBoundsLib.volume import AIR_HU, Array, Grid, Volume, triple
 from ConformalBoundsLib.workflow.answers import Answer
 from ConformalBoundsLib.workflow.identity import patient_label
-from ConformalBoundsLib.workflow.pixel_wise import LABEL, pixel_wise_bounds
 from ConformalBoundsLib.workflow.result import Result
-from ConformalBoundsLib.workflow.samples import AS_MEASURED
+from ConformalBoundsLib.workflow.samples import AS_MEASURED, SampleFolder
 
 RESULT_ATTRIBUTE, ROLE_ATTRIBUTE = "ConformalBounds.Result", "ConformalBounds.Role"
 SINGLE_FILE = 4  # else sample-01, sample-02 and so on are read as slices of one series
@@ -62,7 +61,7 @@ class ResultNodes:
         self.root = parent or self._tree.CreateFolderItem(
             self._tree.GetSceneItemID(), f"{self.patient}: {result.folder.name}"
         )
-        self._file(self.table, self.root)
+        self.file(self.table, self.root)
         self.folders = {
             role: self._tree.GetItemChildWithName(self.root, name)
             or self._tree.CreateFolderItem(self.root, name)
@@ -73,11 +72,11 @@ class ResultNodes:
                 *numbers,
                 *([AS_MEASURED] if result.samples.image(AS_MEASURED).is_file() else []),
             ]:
-                self._load(number)
+                self.load(result.samples, number, str(number))
             fill_histograms(self.node, result, self.patient)
         self.samples = {n: pair for n in numbers if (pair := self.pair(str(n)))}
         if as_measured := self.pair(str(AS_MEASURED)):
-            self._place(as_measured, self.root, "as measured")
+            self.place(as_measured, self.root, "as measured")
 
     @property
     def bounds(self) -> dict[str, Pair]:
@@ -117,7 +116,7 @@ class ResultNodes:
         fill_samples_plot(self.node, name, metric, self.patient)
         for number, pair in self.samples.items():
             folder = self.folders["inliers" if number in metric.retrieval.inliers else "outliers"]
-            self._place(
+            self.place(
                 pair,
                 folder,
                 f"sample {number}, {name} {value_text(name, metric, metric.values[number])}",
@@ -125,28 +124,14 @@ class ResultNodes:
         for end in ENDS:
             nearest = nearest_sample(metric, end)
             if nearest is None or nearest not in self.samples:
-                self._remove(f"{end} volume", f"{end} contours")
+                self.remove(f"{end} volume", f"{end} contours")
             else:
                 text = (
                     f"{name} "
                     f"{nearest_text(name, metric, end, nearest)}{standing and f' ({standing})'}"
                 )
-                self._place(self._mirror(end, self.samples[nearest]), self.folders[end], text)
+                self.place(self._mirror(end, self.samples[nearest]), self.folders[end], text)
         self._update_difference()
-
-    def add_pixel_wise(self, alpha: float) -> Any:
-        """Returns the upper volume's node."""
-        volumes = [volume for volume, _ in self.samples.values()]
-        if not volumes:
-            raise UserError("This result has no images.")
-        for end, bound in pixel_wise_bounds(list(map(_as_volume, volumes)), alpha).items():
-            node = self.node(f"pixel-wise {end}", "vtkMRMLScalarVolumeNode")
-            node.CopyOrientation(volumes[0])
-            slicer.util.updateVolumeFromArray(node, bound.values.T)
-            node.SetName(f"{self.patient}: {LABEL.format(end=end)}, α = {alpha:g}")
-            _set_window(node, 1400, -300)
-            self._file(node, self.root)
-        return node
 
     def _own(self, role: str, node: Any) -> Any:
         node.SetAttribute(RESULT_ATTRIBUTE, self.token)
@@ -154,14 +139,13 @@ class ResultNodes:
         self._nodes[role] = node
         return node
 
-    def _remove(self, *roles: str) -> None:
+    def remove(self, *roles: str) -> None:
         for node in filter(None, map(self.find, roles)):
             # The item goes first: without the application, nothing else removes it.
             self._tree.RemoveItem(self._tree.GetItemByDataNode(node), False)
             self._scene.RemoveNode(node)
 
-    def _load(self, number: int) -> None:
-        files = self.result.samples
+    def load(self, files: SampleFolder, number: int, role: str) -> None:
         if not files.segmentation(number).is_file():
             return
         volume = self._logic_of("Volumes").AddArchetypeVolume(
@@ -175,7 +159,7 @@ class ResultNodes:
         contours.SetReferenceImageGeometryParameterFromVolumeNode(volume)
         for part, node in (("volume", volume), ("contours", contours)):
             # Cut loose from their files, so that saving the scene cannot write into the result.
-            storage = self._own(f"{number} {part}", node).GetStorageNode()
+            storage = self._own(f"{role} {part}", node).GetStorageNode()
             node.SetAndObserveStorageNodeID(None)
             self._scene.RemoveNode(storage)
         _style(volume, contours)
@@ -196,29 +180,38 @@ class ResultNodes:
 
     def _update_difference(self) -> None:
         if len(self.bounds) < 2:
-            self._remove("difference")
+            self.remove("difference")
             return
-        lower, upper = (_as_volume(self.bounds[end][0]) for end in ENDS)
-        node = self.node("difference", "vtkMRMLScalarVolumeNode")
-        node.CopyOrientation(self.bounds["upper"][0])
-        slicer.util.updateVolumeFromArray(
-            node, (upper.values - lower.resampled(upper.grid, AIR_HU).values).T
+        lower, upper = (as_volume(self.bounds[end][0]) for end in ENDS)
+        change = upper.values - lower.resampled(upper.grid, AIR_HU).values
+        set_window(
+            self.derived(
+                "difference", change, self.bounds["upper"][0], "upper minus lower bound, in HU"
+            ),
+            400,
+            0,
         )
-        node.SetName(f"{self.patient}: upper minus lower bound, in HU")
-        _set_window(node, 400, 0)
-        self._file(node, self.root)
 
-    def _place(self, pair: Pair, folder: int, name: str) -> None:
+    def derived(self, role: str, values: Array, like: Any, name: str) -> Any:
+        """A volume on another's grid, filed under the patient."""
+        node = self.node(role, "vtkMRMLScalarVolumeNode")
+        node.CopyOrientation(like)
+        slicer.util.updateVolumeFromArray(node, values.T)
+        node.SetName(f"{self.patient}: {name}")
+        self.file(node, self.root)
+        return node
+
+    def place(self, pair: Pair, folder: int, name: str) -> None:
         for node, suffix in zip(pair, ("", " (contours)"), strict=True):
             node.SetName(f"{self.patient}: {name}{suffix}")
-            self._file(node, folder)
+            self.file(node, folder)
 
-    def _file(self, node: Any, folder: int) -> None:
+    def file(self, node: Any, folder: int) -> None:
         item = self._tree.GetItemByDataNode(node) or self._tree.CreateItem(folder, node)
         self._tree.SetItemParent(item, folder)
 
 
-def _as_volume(node: Any) -> Volume:
+def as_volume(node: Any) -> Volume:
     """Samples are stored along the LPS axes."""
     values, (right, anterior, superior) = slicer.util.arrayFromVolume(node).T, node.GetOrigin()
     return Volume(
@@ -226,14 +219,14 @@ def _as_volume(node: Any) -> Volume:
     )
 
 
-def _set_window(volume: Any, width: float, level: float) -> None:
+def set_window(volume: Any, width: float, level: float) -> None:
     volume.CreateDefaultDisplayNodes()
     volume.GetDisplayNode().SetAutoWindowLevel(False)
     volume.GetDisplayNode().SetWindowLevel(width, level)
 
 
 def _style(volume: Any, contours: Any) -> None:
-    _set_window(volume, 1400, -300)
+    set_window(volume, 1400, -300)
     contours.CreateDefaultDisplayNodes()
     display, segments = contours.GetDisplayNode(), contours.GetSegmentation()
     display.SetVisibility(False)

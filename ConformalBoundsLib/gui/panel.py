@@ -18,6 +18,7 @@ STARTS_A_JOB = (
     "demoButton",
     "openButton",
     "exportButton",
+    "steerButton",
     "scannerButton",
     "previewButton",
     "excludeButton",

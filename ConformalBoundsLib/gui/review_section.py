@@ -9,7 +9,7 @@ import slicer
 
 from ConformalBoundsLib.conformal.intervals import METHODS
 from ConformalBoundsLib.errors import UserError
-from ConformalBoundsLib.gui import application, views
+from ConformalBoundsLib.gui import application, illustrations, views
 from ConformalBoundsLib.gui.controls import Guard, path_of, set_items, set_quietly
 from ConformalBoundsLib.gui.logic import BoundsLogic
 from ConformalBoundsLib.report.tables import review_columns
@@ -38,6 +38,8 @@ class ReviewSection:
         )
         ui.acceptButton.connect("clicked()", guarded(partial(self._sign, True)))
         ui.rejectButton.connect("clicked()", guarded(partial(self._sign, False)))
+        ui.steerButton.connect("clicked()", guarded(logic.steer))
+        ui.steeredBox.connect("toggled(bool)", guarded(self._show))
         ui.pixelWiseButton.connect("clicked()", guarded(logic.load_pixel_wise))
         ui.exportButton.connect("clicked()", guarded(self._export))
 
@@ -55,6 +57,7 @@ class ReviewSection:
             round(ui.alphaSpinBox.value, 6),
             ui.methodSelector.currentText,
             sample,
+            ui.steeredBox.checked,
         )
 
     def _on_points_picked(self, _: Any, points: Any) -> None:
@@ -117,7 +120,15 @@ class ReviewSection:
                 *([OUT_OF_DATE] if state.out_of_date else []),
             ]
         )
-        ui.meaningLabel.text = "\n".join([*statements(answer), *retrieval_remarks(metric)])
+        ui.meaningLabel.text = "\n".join(
+            [
+                *illustrations.steered_lines(nodes, answer, state.metric),
+                *statements(answer),
+                *retrieval_remarks(metric),
+            ]
+        )
+        ui.steeredBox.enabled = illustrations.has_steered(nodes, answer, state.metric)
+        set_quietly(ui.steeredBox, "checked", self._logic.shows_steered)
         ui.reviewLabel.text = "\n".join(review_lines(result.folder))
         self._fill_table(review_columns(answer, result.commissioned_answer()))
 

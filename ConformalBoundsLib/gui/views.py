@@ -1,5 +1,6 @@
 """The review layout: an image to look at, both bounds, their difference, and two plots."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from ConformalBoundsLib.gui.nodes import RESULT_ATTRIBUTE, Pair, ResultNodes
@@ -31,13 +32,19 @@ LAYOUT = '<layout type="vertical">{}</layout>'.format(
 )
 
 
-def fill_views(scene: Any, nodes: ResultNodes, looked_at: Pair | None) -> None:
+def fill_views(
+    scene: Any,
+    nodes: ResultNodes,
+    looked_at: Pair | None,
+    instead: Mapping[str, Pair | None] | None = None,
+) -> None:
     """Give each view its own volume and contours, and hide those of every other result."""
     pairs = {
         IMAGE: looked_at,
         LOWER: nodes.pair("lower"),
         UPPER: nodes.pair("upper"),
         DIFFERENCE: (nodes.find("difference"), None),
+        **(instead or {}),
     }
     views_of = {}
     for tag, pair in pairs.items():

@@ -1,5 +1,6 @@
 """Metric names in AAPM TG-263 notation: `Structure:Quantity[unit]`."""
 
+import math
 import re
 from dataclasses import dataclass
 
@@ -41,6 +42,13 @@ class Metric:
     @property
     def needs_dose(self) -> bool:
         return "Gy" in (self.unit, self.level_unit)
+
+    @property
+    def possible(self) -> tuple[float, float]:
+        """The values that physics allows."""
+        if self.is_function or self.unit == "HU":
+            return -math.inf, math.inf
+        return 0, 100 if self.unit == "%" else math.inf
 
     @property
     def needs_ensemble(self) -> bool:

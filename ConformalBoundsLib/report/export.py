@@ -6,25 +6,29 @@ from pathlib import Path
 
 import numpy as np
 
-from ConformalBoundsLib.anatomy.names import same_name
-from ConformalBoundsLib.errors import UserError
 from ConformalBoundsLib.formats.dicom_export import Labelling, completed, write_dicom
 from ConformalBoundsLib.formats.doses import read_dose, write_dose
 from ConformalBoundsLib.formats.files import write_text
 from ConformalBoundsLib.formats.images import read_image, write_image
 from ConformalBoundsLib.formats.segmentations import read_shares, write_segmentation
-from ConformalBoundsLib.formats.typed import suggestion
 from ConformalBoundsLib.formats.volume_files import placement_of, write_volume_file
-from ConformalBoundsLib.metrics.names import tidied
 from ConformalBoundsLib.progress import Progress, silent
 from ConformalBoundsLib.report.html import report
-from ConformalBoundsLib.report.wording import ENDS, nearest_sample, nearest_text, statements
+from ConformalBoundsLib.report.wording import (
+    ENDS,
+    SYNTHETIC,
+    nearest_sample,
+    nearest_text,
+    statements,
+    steered_text,
+)
 from ConformalBoundsLib.workflow.answers import Answer
 from ConformalBoundsLib.workflow.identity import patient_label
 from ConformalBoundsLib.workflow.output_folders import staged
 from ConformalBoundsLib.workflow.pixel_wise import LABEL, pixel_wise_bounds
 from ConformalBoundsLib.workflow.result import Result
-from ConformalBoundsLib.workflow.samples import AS_MEASURED, PIXEL_WISE
+from ConformalBoundsLib.workflow.samples import AS_MEASURED, PIXEL_WISE, STEERED, SampleFolder
+from ConformalBoundsLib.workflow.steer.stored import load_steering
 
 REPORT = "report.html"
 
@@ -47,6 +51,7 @@ class _Item:
     subject: str
     role: str
     comment: str
+    files: SampleFolder | None = None  # where they are not the result's own
 
 
 def export(
@@ -54,22 +59,25 @@ def export(
 ) -> list[Path]:
     """Write a folder for each volume, and the report, into a new or empty folder."""
     answer = result.answer(selection.alpha, selection.method)
-    name = (
-        same_name(tidied(selection.metric), answer.metrics)
-        if selection.metric
-        else next(iter(answer.metrics))
-    )
-    if name is None:
-        raise UserError(
-            f"The result has no metric '{selection.metric}'. "
-            f"{suggestion(selection.metric or '', answer.metrics)}"
-        )
+    name = answer.named(selection.metric) if selection.metric else next(iter(answer.metrics))
     items = [item for item in _items(answer, name, selection.groups) if result.has_images]
     items = [
         item
         for item in items
         if item.number != AS_MEASURED or result.samples.image(AS_MEASURED).exists()
     ]
+    if (steering := load_steering(result.folder, name)) and steering.is_current(answer):
+        items += [
+            _Item(
+                f"synthetic-{end}-bound",
+                STEERED[end],
+                name,
+                f"SYNTHETIC {end} alpha={answer.alpha:g}",
+                f"{steered_text(answer, steering, end)} {SYNTHETIC}",
+                steering.files,
+            )
+            for end in steering.ends
+        ]
     identity = completed(result.case.identity)
     with staged(out, REPORT, lambda _: False) as scratch:
         for index, item in enumerate(items):
@@ -123,7 +131,7 @@ def _items(answer: Answer, name: str, groups: Sequence[str]) -> list[_Item]:
 def _write(
     result: Result, answer: Answer, item: _Item, folder: Path, form: str, labelling: Labelling
 ) -> None:
-    files, number = result.samples, item.number
+    files, number = item.files or result.samples, item.number
     if number in PIXEL_WISE.values():
         samples = [read_image(files.image(n)).volume for n in result.numbers]
         image = pixel_wise_bounds(samples, answer.alpha)[item.name.rsplit("-")[-1]]

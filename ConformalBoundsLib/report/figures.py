@@ -28,12 +28,14 @@ from ConformalBoundsLib.report.wording import (
     nearest_sample,
     nearest_text,
     statements,
+    steered_text,
 )
 from ConformalBoundsLib.volume import AIR_HU, Array, Volume
 from ConformalBoundsLib.workflow.answers import Answer
 from ConformalBoundsLib.workflow.identity import patient_label
 from ConformalBoundsLib.workflow.result import Result
-from ConformalBoundsLib.workflow.samples import Record
+from ConformalBoundsLib.workflow.samples import STEERED, Record
+from ConformalBoundsLib.workflow.steer.stored import Steering
 
 DRAWN = (BODY, LUNG_R, LUNG_L, HEART)
 CORONAL, AXIAL = 1, 2
@@ -130,6 +132,34 @@ def bounds_figure(result: Result, answer: Answer, name: str) -> Figure | None:
             for gy, c in ISODOSE_COLOURS.items()
         ]
     figure.legend(handles=keys, loc="outside right center", facecolor="0.75")
+    return figure
+
+
+def steered_figure(result: Result, answer: Answer, steering: Steering) -> Figure:
+    """Each steered volume and its change, in the slices that change most."""
+    figure = Figure(figsize=(14, 3.6 * len(steering.ends)), layout="constrained")
+    for part, (end, own) in zip(
+        figure.subfigures(len(steering.ends), squeeze=False).flat,
+        steering.ends.items(),
+        strict=True,
+    ):
+        part.suptitle(literal(textwrap.fill(steered_text(answer, steering, end), 150)), fontsize=10)
+        image, start = (
+            read_image(p).volume for p in (steering.image(end), result.samples.image(own.sample))
+        )
+        contours, change = (
+            read_shares(steering.files.shares(STEERED[end])),
+            np.abs(image.values - start.values),
+        )
+        for pair, normal in zip(part.subplots(1, 4).reshape(2, 2), (AXIAL, CORONAL), strict=True):
+            at_mm = image.grid.centres_mm(normal)[
+                change.sum(axis=(0, CORONAL + AXIAL - normal)).argmax()
+            ]
+            draw_slice(
+                pair[0], image, {n: s for n, s in contours.items() if n == HEART}, normal, at_mm
+            )
+            draw_difference(pair[1], image, start, normal, at_mm)
+            pair[1].set_title(f"Less sample {own.sample}", fontsize=9)
     return figure
 
 

@@ -1,16 +1,28 @@
 """A result as one self-contained page."""
 
 import hashlib
+from collections.abc import Iterator
 
 from ConformalBoundsLib import __version__
 from ConformalBoundsLib.report import page
-from ConformalBoundsLib.report.figures import bounds_figure, histograms_figure
+from ConformalBoundsLib.report.figures import bounds_figure, histograms_figure, steered_figure
 from ConformalBoundsLib.report.tables import interval_columns
-from ConformalBoundsLib.report.wording import statements
+from ConformalBoundsLib.report.wording import SYNTHETIC, statements, steered_text
 from ConformalBoundsLib.workflow.answers import Answer
 from ConformalBoundsLib.workflow.identity import patient_label
 from ConformalBoundsLib.workflow.result import CALIBRATION, MANIFEST, Result
 from ConformalBoundsLib.workflow.reviews import review_lines
+from ConformalBoundsLib.workflow.steer.stored import load_steering
+
+
+def _steered(result: Result, answer: Answer) -> Iterator[str]:
+    for steering in filter(None, (load_steering(result.folder, name) for name in answer.metrics)):
+        yield page.heading(f"Synthetic volumes at the bounds of {steering.metric}")
+        yield page.bullets(
+            [*(steered_text(answer, steering, end) for end in steering.ends), SYNTHETIC]
+        )
+        if steering.is_current(answer):
+            yield page.picture(steered_figure(result, answer, steering), "Synthetic volumes")
 
 
 def report(result: Result, answer: Answer, metric: str) -> str:
@@ -51,6 +63,7 @@ def report(result: Result, answer: Answer, metric: str) -> str:
                 bounds_figure(result, answer, metric), f"The samples nearest the bounds of {metric}"
             ),
             page.picture(histograms_figure(result), "Dose-volume histograms of all samples"),
+            *_steered(result, answer),
             page.heading("Provenance and protocol"),
             page.table({"Item": list(provenance), "Value": list(provenance.values())}),
         ],

@@ -7,9 +7,14 @@ from decimal import ROUND_CEILING, ROUND_FLOOR, ROUND_HALF_EVEN, Decimal
 from ConformalBoundsLib.metrics.names import recognised, unit_of
 from ConformalBoundsLib.workflow.answers import Answer, MetricAnswer
 from ConformalBoundsLib.workflow.stages import EXTERNAL
+from ConformalBoundsLib.workflow.steer.stored import Steering
 from ConformalBoundsLib.workflow.verdicts import EXCEEDED, MET
 
 ENDS = ("lower", "upper")
+SYNTHETIC = (
+    "A steered volume is synthetic: one of many that fit the scan. It is no sample, "
+    "and changes no interval."
+)
 
 
 def _formatter(name: str, metric: MetricAnswer) -> Callable[[float, str], str]:
@@ -35,11 +40,8 @@ def end_text(name: str, metric: MetricAnswer, end: str) -> str:
     """Rounded outwards, to contain the interval, and clipped to what is physically possible."""
     rounding = ROUND_FLOOR if end == "lower" else ROUND_CEILING
     value = getattr(metric.interval, end)
-    if (known := recognised(name)) and not known.is_function and math.isfinite(value):
-        value = min(
-            max(value, -math.inf if known.unit == "HU" else 0),
-            100 if known.unit == "%" else math.inf,
-        )
+    if (known := recognised(name)) and math.isfinite(value):
+        value = min(max(value, known.possible[0]), known.possible[1])
     return _formatter(name, metric)(value, rounding)
 
 
@@ -70,6 +72,19 @@ def nearest_text(name: str, metric: MetricAnswer, end: str, number: int) -> str:
     """A sample can lie well inside the bound that it stands for, so both numbers are given."""
     value = value_text(name, metric, metric.values[number])
     return f"nearest {end} bound: {value}; bound {end_text(name, metric, end)}"
+
+
+def steered_text(answer: Answer, steering: Steering, end: str) -> str:
+    name, own = steering.metric, steering.ends[end]
+    value, bound = (value_text(name, answer.metrics[name], v) for v in (own.value, own.bound))
+    standing = "" if steering.is_current(answer) else "OUT OF DATE: "
+    return (
+        f"{standing}SYNTHETIC {end} bound of {name} at α = {steering.alpha:g}: {value}; "
+        f"bound {bound}; "
+        f"misfit ratio {own.misfit_ratio:.2f}, "
+        f"or {own.local_misfit_ratio:.2f} on the rays through the change."
+        f"{'' if own.reached else f' NOT REACHED. {own.why}'}"
+    )
 
 
 def retrieval_remarks(metric: MetricAnswer) -> list[str]:

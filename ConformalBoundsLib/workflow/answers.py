@@ -8,9 +8,10 @@ from ConformalBoundsLib.anatomy.names import same_name
 from ConformalBoundsLib.conformal.intervals import Interval, interval
 from ConformalBoundsLib.conformal.retrieval import Retrieval, retrieve
 from ConformalBoundsLib.dose.settings import DoseSettings
-from ConformalBoundsLib.errors import MismatchError
+from ConformalBoundsLib.errors import MismatchError, UserError
 from ConformalBoundsLib.formats.files import Json
-from ConformalBoundsLib.metrics.names import parse_metric
+from ConformalBoundsLib.formats.typed import suggestion
+from ConformalBoundsLib.metrics.names import parse_metric, tidied
 from ConformalBoundsLib.workflow.calibration import Calibration
 from ConformalBoundsLib.workflow.likeness import spread_note, trait_notes
 from ConformalBoundsLib.workflow.protocol import Process, differences
@@ -65,6 +66,15 @@ class Answer:
     metrics: dict[str, MetricAnswer]
     confidence: float | None
     joint: bool
+
+    def named(self, typed: str) -> str:
+        """The metric that a user means."""
+        name = same_name(tidied(typed), self.metrics)
+        if name is None:
+            raise UserError(
+                f"The result has no metric '{typed}'. {suggestion(typed, self.metrics)}"
+            )
+        return name
 
     @property
     def joint_inliers(self) -> list[int]:

@@ -26,6 +26,7 @@ from ConformalBoundsLib.workflow.samples import (
     Record,
     SampleFolder,
 )
+from ConformalBoundsLib.workflow.steer.stored import FOLDER as STEERED_FOLDER
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -76,7 +77,7 @@ def _destination(out: Path | None, digest: str) -> Iterator[Path]:
             out,
             results.MANIFEST,
             lambda _: digest in results.load_result(out).case.digests,
-            stale=[*SAMPLE_FILES, "review.json"],
+            stale=[*SAMPLE_FILES, "review.json", STEERED_FOLDER],
         ) as scratch:
             yield scratch
 

@@ -79,7 +79,8 @@ def open_case(
     def tasks(folder: SampleFolder, scan: Scan, ct: Path | None = None) -> Tasks:
         write_scan(folder.scan, scan)
         wanted = (*numbers, AS_MEASURED)
-        reconstruct_here(reconstruct_tasks(folder, wanted, assessor, seed, device, ct), progress)
+        made = reconstruct_tasks(folder, wanted, assessor, seed, device, ct)
+        reconstruct_here([replace(task, keeps_scan=True) for task in made], progress)
         return {number: SampleTask(folder, number, assessor) for number in wanted}
 
     if is_scan(path):

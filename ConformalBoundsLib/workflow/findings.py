@@ -31,6 +31,7 @@ class Given:
     dose_gy: Volume | None = None
     seen: FieldOfView | None = None
     identity: dict[str, str] = field(default_factory=dict)
+    is_illustration: bool = False
 
     def digest(self) -> str:
         """Identifies the image or, without one, the dose or the structures' file."""
@@ -65,6 +66,7 @@ def read_given(export: Export) -> Given:
         structures,
         dose.gy if dose else None,
         identity=image.identity if image else {},
+        is_illustration=bool(image and image.is_illustration),
     )
 
 

@@ -55,6 +55,10 @@ class SampleFolder:
     def _file(self, number: int, suffix: str) -> Path:
         return self.path / (_NAMES.get(number, f"sample-{number:02d}") + suffix)
 
+    def scan_of(self, number: int) -> Path:
+        """In a repeat-scan result, each sample has a scan of its own."""
+        return self._file(number, ".scan")
+
     def image(self, number: int) -> Path:
         return self._file(number, ".nrrd")
 

@@ -5,10 +5,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from ConformalBoundsLib.errors import UserError
 from ConformalBoundsLib.field_of_view import FieldOfView
 from ConformalBoundsLib.formats.exports import Export
 from ConformalBoundsLib.formats.images import read_image, write_image
-from ConformalBoundsLib.formats.scans import read_scan
+from ConformalBoundsLib.formats.scans import read_scan, write_scan
 from ConformalBoundsLib.progress import Progress
 from ConformalBoundsLib.workflow.assessment import Assessor
 from ConformalBoundsLib.workflow.devices import choose_device
@@ -27,6 +28,7 @@ class ReconstructTask:
     seed: int
     device: str
     ct: Path | None = None
+    keeps_scan: bool = False
 
     def __call__(self) -> None:
         for _ in self.one_by_one():
@@ -37,6 +39,8 @@ class ReconstructTask:
 
         if self.ct:
             scan = simulate_scan(read_image(self.ct), self.protocol, self.seed, self.numbers[0])
+            if self.keeps_scan:
+                write_scan(self.folder.scan_of(self.numbers[0]), scan)
         else:
             scan = read_scan(self.folder.scan)
         device = choose_device(self.device).name
@@ -106,6 +110,11 @@ class ReadyTask:
         if record := self.assessor.stored(self.folder, self.number, source):
             return record
         given = replace(read_given(self.export), seen=self.seen)
+        if given.is_illustration:
+            raise UserError(
+                f"{self.export.image} is a steered or pixel-wise volume, "
+                "which is no sample and no truth. Take it out."
+            )
         if given.image is not None and self.number != TRUTH:
             write_image(self.folder.image(self.number), given.image, sample=self.number)
         return self.assessor.assess_into(self.folder, self.number, given, source)

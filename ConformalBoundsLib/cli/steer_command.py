@@ -1,0 +1,62 @@
+"""`steer`: synthetic volumes at the ends of an interval."""
+
+from dataclasses import asdict
+from pathlib import Path
+
+import click
+
+from ConformalBoundsLib.cli import options
+from ConformalBoundsLib.cli.options import ALPHA, METHOD, PATH, show
+from ConformalBoundsLib.progress import Progress
+from ConformalBoundsLib.report.wording import ENDS, SYNTHETIC, steered_text
+from ConformalBoundsLib.workflow.result import load_result
+
+
+@click.command()
+@click.argument("result", type=PATH)
+@click.option("--metric", required=True, metavar="M", help="Whose interval to steer to.")
+@click.option("--alpha", type=ALPHA, help="The default is the result's.")
+@click.option("--method", type=METHOD, help="The default is the result's.")
+@options.functions
+@options.seed
+@options.cpu_only
+@options.progress
+@options.as_json
+def steer(
+    result: Path,
+    metric: str,
+    alpha: float | None,
+    method: str | None,
+    functions: Path | None,
+    seed: int | None,
+    progress: Progress,
+    as_json: bool,
+) -> None:
+    """Make a volume at each end of an interval that still fits the scan. It is an illustration."""
+    from ConformalBoundsLib.formats.files import atomically
+    from ConformalBoundsLib.report.figures import steered_figure
+    from ConformalBoundsLib.workflow.steer.steer import steer as run
+
+    opened = load_result(result)
+    answer = opened.answer(alpha, method)
+    made = run(opened, answer, metric, functions, progress)
+    picture = made.folder / "steered.png"
+    with atomically(picture) as partial:
+        steered_figure(opened, answer, made).savefig(partial, dpi=100)
+    ends = {
+        end: {"file": made.image(end), "change": made.change(end), **asdict(own)}
+        for end, own in made.ends.items()
+    }
+    content = {"metric": made.metric, "alpha": made.alpha, "method": made.method, "synthetic": True}
+    content |= {
+        "exploratory": answer.exploratory,
+        "guarantee": not answer.caveats,
+        "picture": picture,
+    }
+    lines = [f"{steered_text(answer, made, end)}\n  {made.image(end)}" for end in made.ends]
+    caveats = [f"NO GUARANTEE. {caveat}" for caveat in answer.caveats]
+    show(
+        as_json,
+        content | {end: ends.get(end) for end in ENDS},
+        [*lines, SYNTHETIC, *caveats, f"Picture: {picture}"],
+    )
