@@ -7,7 +7,6 @@ import click
 
 from ConformalBoundsLib.cli import options
 from ConformalBoundsLib.cli.options import ALPHA, METHOD, PATH, show
-from ConformalBoundsLib.errors import UserError
 from ConformalBoundsLib.formats.tables import is_table
 from ConformalBoundsLib.progress import Progress
 from ConformalBoundsLib.report.tables import aligned, interval_columns
@@ -123,13 +122,7 @@ def calibrate(
     """Make a calibration file from a study or a table of metrics."""
     from ConformalBoundsLib.workflow.calibrate import calibrate as run
 
-    if out.exists():
-        try:
-            FORMAT.read(out)
-        except UserError as error:
-            raise UserError(
-                f"{out} exists and is not a calibration to replace. Choose another name."
-            ) from error
+    FORMAT.check_replaceable(out)
     made = run(
         source,
         alpha,

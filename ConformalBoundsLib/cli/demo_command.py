@@ -14,17 +14,56 @@ from ConformalBoundsLib.report.wording import statements
 
 @click.command()
 @click.option("--out", type=PATH, required=True, metavar="DIR", help="The folder to write.")
+@click.option(
+    "--mri", is_flag=True, help="Train, calibrate, bound and validate on MRI phantoms instead."
+)
 @options.seed
 @options.device
 @options.progress
 @options.as_json
-def demo(out: Path, seed: int | None, device: str, progress: Progress, as_json: bool) -> None:
+def demo(
+    out: Path, mri: bool, seed: int | None, device: str, progress: Progress, as_json: bool
+) -> None:
     """Commission a cohort of phantoms, and bound a new one."""
+    (_mri if mri else _ct)(out, seed or 0, device, progress, as_json)
+
+
+def _mri(out: Path, seed: int, device: str, progress: Progress, as_json: bool) -> None:
+    from ConformalBoundsLib.formats.files import atomically
+    from ConformalBoundsLib.report.mri import figures, outputs, wording
+    from ConformalBoundsLib.workflow.demo import NOTICE
+    from ConformalBoundsLib.workflow.mri.demo import run_demo
+    from ConformalBoundsLib.workflow.mri.validate import validate
+
+    trained, result = run_demo(
+        out, seed, progress, options.announced(device, own_kernels=False).name
+    )
+    outputs.write_validation(
+        out / "validation",
+        validate(trained, out / "subjects", result.calibration.terms, seed, progress),
+    )
+    with atomically(out / "bounds.png") as partial:
+        figures.result_figure(result).savefig(partial, dpi=100)
+    names = {
+        "picture": "bounds.png",
+        "model": "model",
+        "calibration": "calibration.json",
+        "result": "result",
+    }
+    files = {key: out / name for key, name in names.items()} | {
+        "report": out / "validation" / outputs.REPORT
+    }
+    lines = [NOTICE, "", wording.headline(result), *wording.statements(result), ""]
+    lines += [f"{what.capitalize()}: {path}" for what, path in files.items()]
+    show(as_json, result.as_json() | files | {"notice": NOTICE}, lines)
+
+
+def _ct(out: Path, seed: int, device: str, progress: Progress, as_json: bool) -> None:
     from ConformalBoundsLib.report.figures import draw_bounds
     from ConformalBoundsLib.workflow.demo import NOTICE, run_demo
 
     used = str(options.announced(device))
-    result = run_demo(out, seed or 0, progress, device)
+    result = run_demo(out, seed, progress, device)
     answer = result.answer()
     metric = "Lung_R:V20Gy[%]"
     files = {

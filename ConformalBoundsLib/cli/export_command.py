@@ -1,12 +1,15 @@
 """`export`: a result as DICOM, NRRD or NIfTI, with its report."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import click
 
 from ConformalBoundsLib.cli import options
 from ConformalBoundsLib.cli.options import ALPHA, METHOD, PATH, show
+from ConformalBoundsLib.errors import UserError
 from ConformalBoundsLib.progress import Progress
+from ConformalBoundsLib.workflow.mri.result import is_mri_result, load_mri_result
 from ConformalBoundsLib.workflow.result import load_result
 
 
@@ -27,6 +30,8 @@ from ConformalBoundsLib.workflow.result import load_result
 @click.option(
     "--pixel-wise", is_flag=True, help="Export each voxel's quantiles too, which have no guarantee."
 )
+@click.option("--gamma", type=options.GAMMA, help="For MRI. The default is the result's.")
+@click.option("--delta", type=options.DELTA, help="For MRI. The default is the result's.")
 @options.progress
 @options.as_json
 def export(
@@ -39,6 +44,8 @@ def export(
     inliers: bool,
     outliers: bool,
     pixel_wise: bool,
+    gamma: float | None,
+    delta: float | None,
     progress: Progress,
     as_json: bool,
 ) -> None:
@@ -55,7 +62,23 @@ def export(
         )
         if wanted
     ]
-    *volumes, report = run(
-        load_result(result), out, Selection(form, metric, alpha, method, groups), progress
-    )
+    risk = {key: value for key, value in (("gamma", gamma), ("delta", delta)) if value is not None}
+    if is_mri_result(result):
+        from ConformalBoundsLib.report.mri.outputs import export as run_mri
+
+        if groups or (metric, alpha, method) != (None, None, None):
+            raise UserError(
+                "An MRI result has no metrics or samples. It takes only --gamma and --delta."
+            )
+        opened = load_mri_result(result)
+        opened = replace(
+            opened, gamma=risk.get("gamma", opened.gamma), delta=risk.get("delta", opened.delta)
+        )
+        *volumes, report = run_mri(opened, out, form)
+    elif risk:
+        raise UserError("--gamma and --delta are for MRI results. For this one, use --alpha.")
+    else:
+        *volumes, report = run(
+            load_result(result), out, Selection(form, metric, alpha, method, groups), progress
+        )
     show(as_json, {"volumes": volumes, "report": report}, ["Wrote:", *map(str, [*volumes, report])])

@@ -17,12 +17,14 @@ from ConformalBoundsLib.cli import (
     demo_command,
     export_command,
     image_commands,
+    mri_commands,
     preparation_commands,
     steer_command,
     validate_command,
 )
 from ConformalBoundsLib.errors import UserError
 
+MRI_PACKAGES = ("torch", "sigpy", "h5py", "safetensors")
 LIST_ITEMS = {"--metric": r"[^-].*:.*\]", "--limit": r"[^-].*<.*"}
 
 
@@ -53,6 +55,12 @@ class _Commands(click.Group):
                 raise
             raise _Mistake(
                 "The GPU is out of memory. Use --device cpu, or larger voxels."
+            ) from error
+        except ModuleNotFoundError as error:
+            if (error.name or "").split(".")[0] not in MRI_PACKAGES:
+                raise
+            raise _Mistake(
+                f"This needs {error.name}. Run: pip install 'conformal-bounds[mri]'"
             ) from error
         except BrokenPipeError:
             raise
@@ -110,6 +118,7 @@ for command in (
     steer_command.steer,
     validate_command.validate,
     export_command.export,
+    mri_commands.mri,
 ):
     cli.add_command(command)
 

@@ -76,6 +76,8 @@ def announced(device: str, own_kernels: bool = True) -> Device:
 
 
 ALPHA = Share("α is the share missed: use 0.1 for 90% coverage")
+GAMMA = Share("γ is the share of pixels missed: use 0.05 for 95%")
+DELTA = Share("δ is the chance of failing: use 0.1 for 90% confidence")
 METHOD = click.Choice(list(METHODS), case_sensitive=False)
 as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 alpha = click.option(

@@ -1,4 +1,4 @@
-"""A sample as DICOM: a CT series, with its RTSTRUCT and RTDOSE. There is never an RTPLAN."""
+"""A CT series with its RTSTRUCT and RTDOSE, or an MR series. There is never an RTPLAN."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
@@ -19,6 +19,10 @@ from ConformalBoundsLib.volume import Array, Grid, Volume
 
 WARNING = "NOT FOR PLANNING"
 LONGEST_DESCRIPTION = 64
+UNKNOWN_IN_MR = (
+    *("Laterality", "PatientPosition", "ScanOptions", "MRAcquisitionType"),
+    *("RepetitionTime", "EchoTime", "EchoTrainLength"),
+)
 DETACHED_STUDY = "1.2.840.10008.3.1.2.3.1"
 
 
@@ -136,6 +140,31 @@ def _ct_slices(image: Volume, labelling: Labelling) -> Iterator[Dataset]:
         pixels = np.ascontiguousarray(np.rint(image.values[..., index].T), dtype=np.int16)
         dataset.set_pixel_data(pixels, "MONOCHROME2", 16, generate_instance_uid=False)
         yield dataset
+
+
+def write_mr_series(folder: Path, image: Volume, labelling: Labelling) -> None:
+    """In 16 bits, with a slope that gives the image's own units."""
+    folder.mkdir()
+    series, slope = uid.generate_uid(), float(f"{np.abs(image.values).max() / 32000:.6g}")
+    for index, z_mm in enumerate(image.grid.centres_mm(2)):
+        dataset = _instance(
+            labelling,
+            "MR",
+            uid.MRImageStorage,
+            series,
+            ImageType=["DERIVED", "SECONDARY", "OTHER"],
+            ImageComments=labelling.comment,
+            InstanceNumber=index + 1,
+            ScanningSequence="RM",
+            SequenceVariant="NONE",
+            RescaleIntercept=0,
+            RescaleSlope=f"{slope:.6g}",
+            **dict.fromkeys(UNKNOWN_IN_MR, ""),
+            **_plane(image.grid, z_mm),
+        )
+        pixels = np.ascontiguousarray(np.rint(image.values[..., index].T / slope), dtype=np.int16)
+        dataset.set_pixel_data(pixels, "MONOCHROME2", 16, generate_instance_uid=False)
+        dataset.save_as(folder / f"MR-{index + 1:03d}.dcm", enforce_file_format=True)
 
 
 def _reference(dataset: Dataset) -> Dataset:

@@ -1,5 +1,6 @@
 """Writing files whole or not at all, and JSON files that carry their kind and version."""
 
+import hashlib
 import json
 import os
 import re
@@ -39,6 +40,18 @@ def private_folder(path: Path) -> None:
     path.mkdir(mode=0o700, parents=True, exist_ok=True)
 
 
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """For one run at a time. The system releases the lock of a process that dies."""
+    from filelock import FileLock, Timeout
+
+    try:
+        with FileLock(folder / ".lock", blocking=False):
+            yield
+    except Timeout as error:
+        raise UserError(f"Another run is working in {folder}. Wait for it, or stop it.") from error
+
+
 def visible_entries(folder: Path) -> list[Path]:
     """A folder's contents without what operating systems leave there, with 2 before 10."""
     litter = {"thumbs.db", "desktop.ini", "__macosx"}
@@ -55,12 +68,36 @@ class JsonFormat:
     def _tag(self) -> str:
         return f"conformal-bounds {self.kind}"
 
+    def tagged(self, content: Json) -> Json:
+        return {"format": self._tag, "version": self.version, **content}
+
     def write(self, path: Path, content: Json) -> None:
-        tagged = {"format": self._tag, "version": self.version, **content}
-        write_text(path, json.dumps(tagged, indent=1, ensure_ascii=False, allow_nan=False) + "\n")
+        text = json.dumps(self.tagged(content), indent=1, ensure_ascii=False, allow_nan=False)
+        write_text(path, text + "\n")
 
     def read(self, path: Path) -> Json:
-        content = read_json(path, self.kind)
+        return self.untagged(read_json(path, self.kind), path)
+
+    def write_sealed(self, path: Path, content: Json) -> None:
+        """With a checksum, so that an edit or damage is noticed."""
+        self.write(path, {**content, "checksum": _checksum(content)})
+
+    def read_sealed(self, path: Path) -> Json:
+        content = self.read(path)
+        if content.pop("checksum", None) != _checksum(content):
+            raise UserError(f"{path} was changed or damaged after it was made. Calibrate again.")
+        return content
+
+    def check_replaceable(self, path: Path) -> None:
+        try:
+            if path.exists():
+                self.read(path)
+        except UserError as error:
+            raise UserError(
+                f"{path} exists and is not a {self.kind} to replace. Choose another name."
+            ) from error
+
+    def untagged(self, content: Json, path: Path) -> Json:
         if content.pop("format", None) != self._tag:
             raise UserError(f"{path} is not a ConformalBounds {self.kind}.")
         version = content.pop("version", None)
@@ -70,6 +107,10 @@ class JsonFormat:
                 f"{self.version}. Update ConformalBounds."
             )
         return content
+
+
+def _checksum(content: Json) -> str:
+    return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
 
 
 def read_json(path: Path, kind: str) -> Json:

@@ -45,6 +45,19 @@ def _opened(path: Path) -> VolumeFile | Series:
     return VolumeFile(files[0]) if files else Series(path)
 
 
+def note_of(file: VolumeFile) -> str:
+    """What this program wrote into a file of its own making, or nothing."""
+    nifti = file.fields.get(NIFTI_NOTE, "")
+    return file.fields.get(NOTE_FIELD) or (nifti if nifti.startswith(SAMPLE_FIELD) else "")
+
+
+def noted(text: str) -> dict[str, str]:
+    """The header fields that mark a file as one of this program's reconstructions."""
+    return dict.fromkeys(
+        (NOTE_FIELD, NIFTI_NOTE), f"{SAMPLE_FIELD} NOT FOR PLANNING {text}".strip()
+    )
+
+
 def read_placement(path: Path) -> Placement:
     return _opened(path).placement
 
@@ -67,15 +80,9 @@ def read_image(path: Path) -> Image:
         )
     volume = source.placement.to_patient(np.maximum(values, LOWEST_HU), outside=AIR_HU)
     identity = source.identity if isinstance(source, Series) else {}
-    note = (
-        source.note
-        if isinstance(source, Series)
-        else fields.get(NOTE_FIELD) or fields.get(NIFTI_NOTE, "")
-    )
+    note = source.note if isinstance(source, Series) else note_of(source)
     is_own = (
-        source.is_sample
-        if isinstance(source, Series)
-        else SAMPLE_FIELD in fields or note.startswith(SAMPLE_FIELD)
+        source.is_sample if isinstance(source, Series) else SAMPLE_FIELD in fields or bool(note)
     )
     return Image(
         volume,
@@ -103,9 +110,10 @@ def write_image(
     Numbers below −1 stand for illustrations.
     """
     values = like.from_patient(volume, AIR_HU) if like else volume.values
-    note = f"{SAMPLE_FIELD} NOT FOR PLANNING{' SYNTHETIC' if (sample or 0) < -1 else ''}"
     fields = (
-        {} if sample is None else {SAMPLE_FIELD: str(sample), NIFTI_NOTE: note, NOTE_FIELD: note}
+        {}
+        if sample is None
+        else {SAMPLE_FIELD: str(sample), **noted("SYNTHETIC" if sample < -1 else "")}
     )
     whole = np.rint(values).clip(LOWEST_HU, HIGHEST_HU).astype(np.int16)
     write_volume_file(path, whole, like or placement_of(volume.grid), fields)

@@ -4,8 +4,9 @@ import csv
 import io
 import re
 import zipfile
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import ftfy
 
@@ -92,6 +93,12 @@ def number_reader(cells: Iterable[str], separator: str, path: Path) -> Callable[
 def as_text(cell: str) -> str:
     """Keep a spreadsheet from taking a name for a formula."""
     return f"'{cell}" if cell.startswith(("=", "+", "-", "@", "\t", "\r")) else cell
+
+
+def write_rows(path: Path, rows: Sequence[Mapping[str, Any]]) -> None:
+    """Rows with the same keys, which become the header."""
+    cells = (["" if value is None else value for value in row.values()] for row in rows)
+    write_csv(path, [list(rows[0]), *cells])
 
 
 def write_csv(path: Path, rows: Iterable[Sequence[str | float]]) -> None:

@@ -46,14 +46,16 @@ def temporary_folder() -> Path:
     return Path(slicer.app.temporaryPath)
 
 
-def ensure_worker_packages() -> None:
+def ensure_worker_packages(for_mri: bool = False) -> None:
     """Ask, then install what the worker lacks, holding Slicer's own libraries as they are."""
     if chosen_interpreter():
         return
     import slicer.packaging
 
     requirements = slicer.packaging.load_requirements(RESOURCES / "requirements.txt")
-    if not slicer.packaging.pip_check([r for r in requirements if r.name == "torch"]):
+    if for_mri:
+        requirements += slicer.packaging.load_requirements(RESOURCES / "requirements-mri.txt")
+    if for_mri and not slicer.packaging.pip_check([r for r in requirements if r.name == "torch"]):
         raise UserError(
             "PyTorch is missing or too old. Install the PyTorch extension with the Extensions "
             "Manager, open its PyTorch Utils module, and choose Install PyTorch."
@@ -136,6 +138,22 @@ def set_layout(identifier: int, description: str) -> None:
 def fit_views() -> None:
     if slicer.app.layoutManager():
         slicer.util.resetSliceViews()
+
+
+def show_with_overlay(background: Any, overlay: Any) -> None:
+    if manager := slicer.app.layoutManager():
+        manager.setLayout(slicer.vtkMRMLLayoutNode.SlicerLayoutOneUpRedSliceView)
+    if layers := slicer.mrmlScene.GetSingletonNode("Red", "vtkMRMLSliceCompositeNode"):
+        layers.SetBackgroundVolumeID(background.GetID())
+        layers.SetForegroundVolumeID(overlay.GetID())
+        layers.SetForegroundOpacity(0.4)
+    fit_views()
+
+
+def add_legend(volume: Any, title: str) -> None:
+    legend = module_logic("Colors").AddDefaultColorLegendDisplayNode(volume)
+    legend.SetTitleText(title)
+    legend.SetLabelFormat("%.3g")
 
 
 def open_file(path: Path) -> None:

@@ -10,6 +10,7 @@ Guard = Callable[[Callable[[], object]], Callable[..., None]]
 """Turns an action into a slot that shows its errors and refreshes the panel."""
 
 SIDES = (None, "right", "left")  # in the order of the selectors' items
+FORMATS = ("dicom", "nrrd", "nifti")  # likewise
 
 
 def path_of(control: Any, what: str) -> Path:

@@ -28,7 +28,7 @@ class Engine:
         self.scene.SetCacheManager(cache)
         self.scene.SetDataIOManager(transfers)
         self.modules: dict[str, Any] = {
-            "Colors": slicer.vtkMRMLColorLogic(),
+            "Colors": slicer.vtkSlicerColorsModuleLogic(),
             "Volumes": slicer.vtkSlicerVolumesLogic(),
             "Segmentations": slicer.vtkSlicerSegmentationsModuleLogic(),
         }

@@ -60,7 +60,7 @@ class BoundsLogic:
     ) -> None:
         """Start any command of the command line, and give `then` its JSON if it succeeds."""
         self._require_idle()
-        application.ensure_worker_packages()
+        application.ensure_worker_packages(for_mri=arguments[0] == "mri")
 
         def finished(error: str | None, output: Json) -> None:
             self.device = output.get("device") or self.device

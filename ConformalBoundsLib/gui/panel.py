@@ -12,6 +12,8 @@ from ConformalBoundsLib.gui import application
 from ConformalBoundsLib.gui.bound_section import BoundSection
 from ConformalBoundsLib.gui.commission_section import CommissionSection
 from ConformalBoundsLib.gui.logic import BoundsLogic
+from ConformalBoundsLib.gui.mri_logic import MriLogic
+from ConformalBoundsLib.gui.mri_section import MriSection
 from ConformalBoundsLib.gui.review_section import ReviewSection
 
 STARTS_A_JOB = (
@@ -19,6 +21,9 @@ STARTS_A_JOB = (
     "openButton",
     "exportButton",
     "steerButton",
+    "mriApplyButton",
+    "mriOpenButton",
+    "mriExportButton",
     "scannerButton",
     "previewButton",
     "excludeButton",
@@ -30,13 +35,14 @@ STARTS_A_JOB = (
 
 class Panel:
     def __init__(self, logic: BoundsLogic) -> None:
-        self.logic = logic
+        self.logic, self.mri = logic, MriLogic(logic)
         self.widget = slicer.util.loadUI(str(application.RESOURCES / "UI" / "ConformalBounds.ui"))
         self.ui = ui = slicer.util.childWidgetVariables(self.widget)
         self._stage, self._stage_began = "", 0.0
         self._review = ReviewSection(ui, logic, self._guarded)
         self._bound = BoundSection(ui, logic, self._guarded)
         self._commission = CommissionSection(ui, logic, self._guarded)
+        self._mri = MriSection(ui, self.mri, self._guarded)
         logic.on_progress, logic.on_finished, logic.on_out_of_date = (
             self._on_progress,
             self._on_finished,
@@ -64,10 +70,12 @@ class Panel:
     def _stop(self) -> None:
         self.logic.cancel()
         self.logic.forget_result()
+        self.mri.result = None
         self._bound.clear_patient()
 
     def _restore(self) -> None:
         self.logic.restore()
+        self.mri.restore()
         self.ui.calibrationPath.currentPath = (
             self.logic.state.calibration_path or self.ui.calibrationPath.currentPath
         )
@@ -89,6 +97,7 @@ class Panel:
         ui, running = self.ui, self.logic.running
         self._bound.refresh()
         self._review.refresh()
+        self._mri.refresh()
         for name in STARTS_A_JOB:
             getattr(ui, name).enabled = not running
         ui.deviceName.text = self.logic.device

@@ -10,7 +10,7 @@ import slicer
 from ConformalBoundsLib.conformal.intervals import METHODS
 from ConformalBoundsLib.errors import UserError
 from ConformalBoundsLib.gui import application, illustrations, views
-from ConformalBoundsLib.gui.controls import Guard, path_of, set_items, set_quietly
+from ConformalBoundsLib.gui.controls import FORMATS, Guard, path_of, set_items, set_quietly
 from ConformalBoundsLib.gui.logic import BoundsLogic
 from ConformalBoundsLib.report.tables import review_columns
 from ConformalBoundsLib.report.wording import headline, retrieval_remarks, statements
@@ -20,7 +20,6 @@ from ConformalBoundsLib.workflow.samples import AS_MEASURED
 from ConformalBoundsLib.workflow.verdicts import CANNOT_TELL, EXCEEDED, MET
 
 VERDICT_COLOURS = {MET: "#bfe8d6", EXCEEDED: "#f5c0a0", CANNOT_TELL: "#f7efa8"}
-FORMATS = ("dicom", "nrrd", "nifti")  # in the order of the selector's items
 OUT_OF_DATE = "OUT OF DATE: a contour was edited, and these numbers are of the original."
 
 

@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 
 from ConformalBoundsLib.errors import UserError
 from ConformalBoundsLib.formats.files import Json, JsonFormat, write_text
-from ConformalBoundsLib.formats.sheets import write_csv
+from ConformalBoundsLib.formats.sheets import write_rows
 from ConformalBoundsLib.progress import Progress
 from ConformalBoundsLib.report import page, validation_figures
 from ConformalBoundsLib.report.tables import columns_of
@@ -136,8 +136,7 @@ def validate_into(source: Path, out: Path, question: Question, progress: Progres
         if figure := validation_figures.bound_slices(found):
             parts += [page.heading("The bounds of one patient"), page.picture(figure, "Bounds")]
         for name, rows in tables.items():
-            cells = (["" if v is None else v for v in row.values()] for row in rows)
-            write_csv(scratch / f"{name}.csv", [list(rows[0]), *cells])
+            write_rows(scratch / f"{name}.csv", rows)
         write_text(scratch / REPORT, page.page(f"Validation of {source.resolve().name}", parts))
         content = {
             "alpha": found.alpha,

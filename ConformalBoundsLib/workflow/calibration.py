@@ -1,7 +1,5 @@
 """A calibration: a cohort's truths and sample metrics, with no images, names or IDs."""
 
-import hashlib
-import json
 from collections.abc import Collection
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
@@ -11,7 +9,7 @@ import numpy as np
 from ConformalBoundsLib.conformal.cohorts import Cohort, jointly
 from ConformalBoundsLib.conformal.intervals import patients_needed
 from ConformalBoundsLib.errors import MismatchError, UserError
-from ConformalBoundsLib.formats.files import Json, JsonFormat, damage_reported
+from ConformalBoundsLib.formats.files import JsonFormat, damage_reported
 from ConformalBoundsLib.formats.typed import from_mapping
 from ConformalBoundsLib.workflow.protocol import Process, Protocol, differences, fingerprint
 
@@ -142,19 +140,12 @@ class Calibration:
             )
 
 
-def _checksum(content: Json) -> str:
-    return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
-
-
 def save_calibration(path: Path, calibration: Calibration) -> None:
-    content = {"fingerprint": calibration.fingerprint, **asdict(calibration)}
-    FORMAT.write(path, {**content, "checksum": _checksum(content)})
+    FORMAT.write_sealed(path, {"fingerprint": calibration.fingerprint, **asdict(calibration)})
 
 
 def load_calibration(path: Path) -> Calibration:
-    content = FORMAT.read(path)
-    if content.pop("checksum", None) != _checksum(content):
-        raise UserError(f"{path} was changed or damaged after it was made. Calibrate again.")
+    content = FORMAT.read_sealed(path)
     with damage_reported(path):
         del content["fingerprint"]
         content["patients"] = [Patient(**patient) for patient in content["patients"]]

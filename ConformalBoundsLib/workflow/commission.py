@@ -7,10 +7,8 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
-from filelock import FileLock, Timeout
-
 from ConformalBoundsLib.errors import MismatchError, UserError
-from ConformalBoundsLib.formats.files import private_folder, visible_entries
+from ConformalBoundsLib.formats.files import locked, private_folder, visible_entries
 from ConformalBoundsLib.formats.tables import Rows, write_table
 from ConformalBoundsLib.formats.typed import suggestion
 from ConformalBoundsLib.metrics.functions import functions_for
@@ -58,14 +56,11 @@ def commission(cohort: Path, out: Path, options: Options, progress: Progress = s
             f"{out} already holds other files. Name a new or empty folder, or a study to resume."
         )
     private_folder(out)
-    try:
-        with FileLock(out / ".lock", blocking=False):
-            study = _opened(out, patients, options)
-            functions = functions_for(study.protocol.metrics, options.functions)
-            study = replace(study, functions_digest=functions.digest if functions else None)
-            return _run(study, Assessor(study.protocol, functions), patients, options, progress)
-    except Timeout as error:
-        raise UserError(f"Another run is commissioning {out}. Wait for it, or stop it.") from error
+    with locked(out):
+        study = _opened(out, patients, options)
+        functions = functions_for(study.protocol.metrics, options.functions)
+        study = replace(study, functions_digest=functions.digest if functions else None)
+        return _run(study, Assessor(study.protocol, functions), patients, options, progress)
 
 
 def _opened(out: Path, patients: dict[str, Path], options: Options) -> Study:

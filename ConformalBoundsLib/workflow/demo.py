@@ -26,18 +26,27 @@ IDENTITY = {"PatientName": "Demo phantom", "PatientID": "PHANTOM"}
 MARKER = "PHANTOMS.txt"
 
 
-def run_demo(out: Path, seed: int = 0, progress: Progress = silent, device: str = "auto") -> Result:
-    """Run or resume the demo in a folder of its own."""
-    protocol = revised(preset("quick"), SETTINGS)
-    marker = f"{NOTICE}\nSeed {seed}, fingerprint {fingerprint(protocol.process())}\n"
+def claim_folder(out: Path, recipe: str, kind: str, work: list[str]) -> None:
+    """Take a new folder, or this kind of demo's, whose `work` goes if it cannot be resumed."""
+    heading = f"{NOTICE}\n{kind}\n"
     earlier = (out / MARKER).read_text(encoding="utf-8") if (out / MARKER).is_file() else ""
     if out.is_dir() and visible_entries(out) and not earlier.startswith(NOTICE):
         raise UserError(f"{out} already holds other files. Name a new or empty folder.")
-    if earlier != marker:  # another seed's or version's demo, which cannot be resumed
-        for name in ("study", "result"):
-            shutil.rmtree(out / name, ignore_errors=True)
+    for name in work if earlier != heading + recipe else ():
+        shutil.rmtree(out / name, ignore_errors=True)
     private_folder(out)
-    write_text(out / MARKER, marker)
+    write_text(out / MARKER, heading + recipe)
+
+
+def run_demo(out: Path, seed: int = 0, progress: Progress = silent, device: str = "auto") -> Result:
+    """Run or resume the demo in a folder of its own."""
+    protocol = revised(preset("quick"), SETTINGS)
+    claim_folder(
+        out,
+        f"Seed {seed}, fingerprint {fingerprint(protocol.process())}",
+        "CT",
+        ["study", "result"],
+    )
     case = out / "new-phantom.nrrd"
     paths = [*(out / "cohort" / f"phantom-{n:02d}.nrrd" for n in range(1, PATIENTS + 1)), case]
     for index, path in enumerate(paths):

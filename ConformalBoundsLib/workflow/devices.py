@@ -1,6 +1,7 @@
 """Which processor reconstructs, and why."""
 
 import ctypes
+import importlib.util
 import re
 import sys
 from dataclasses import dataclass
@@ -47,6 +48,8 @@ def _torch_fault(name: str) -> str | None:
         ctypes.CDLL(DRIVER)  # asked first, because importing torch takes seconds
     except OSError:
         return "there is no NVIDIA driver"
+    if not importlib.util.find_spec("torch"):
+        return "the GPU needs PyTorch (pip install 'conformal-bounds[gpu]')"
     import torch
 
     if int(name.split(":")[1]) >= torch.cuda.device_count():

@@ -49,7 +49,8 @@ class _LayoutManager:
         return SimpleNamespace(GetLayoutNode=lambda: self._node)
 
     def setLayout(self, identifier):
-        for view in ElementTree.fromstring(self._node.GetLayoutDescription(identifier)).iter(
+        red = '<view class="vtkMRMLSliceNode" singletontag="Red"/>'
+        for view in ElementTree.fromstring(self._node.GetLayoutDescription(identifier) or red).iter(
             "view"
         ):
             kind, tag = view.get("class"), view.get("singletontag")

@@ -93,7 +93,10 @@ class Mover:
         grid, values = self._image.grid, self._image.values.copy()
         shift = np.broadcast_to(move.shift_mm * np.float32(amount), (3, *grid.shape))
         moved = np.nonzero(np.abs(shift).max(axis=0) > STILL_MM)
-        origins = np.array(moved) - np.array([along[moved] for along in shift]) / np.array(grid.spacing_mm)[:, None]
+        origins = (
+            np.array(moved)
+            - np.array([along[moved] for along in shift]) / np.array(grid.spacing_mm)[:, None]
+        )
         origins = origins.clip(0, np.array(grid.shape)[:, None] - 1)
         # Linear interpolation would blur, and a spline alone would ring at the edges.
         smooth = ndimage.map_coordinates(self._spline, origins, prefilter=False, mode="mirror")

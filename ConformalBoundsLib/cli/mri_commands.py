@@ -1,0 +1,262 @@
+"""`mri`: pixel-wise intervals for accelerated MRI."""
+
+from collections.abc import Callable
+from dataclasses import asdict, replace
+from functools import wraps
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from ConformalBoundsLib.cli import options
+from ConformalBoundsLib.cli.options import DELTA, GAMMA, PATH, Share, show
+from ConformalBoundsLib.conformal.risk import BOUNDS
+from ConformalBoundsLib.errors import UserError
+from ConformalBoundsLib.mri.settings import MASK_KINDS, PRESETS, Sampling
+from ConformalBoundsLib.progress import Progress
+from ConformalBoundsLib.report.tables import aligned, columns_of
+from ConformalBoundsLib.workflow.mri import calibration as calibrations
+from ConformalBoundsLib.workflow.mri.calibration import Terms
+
+if TYPE_CHECKING:
+    from ConformalBoundsLib.workflow.mri.models import Trained
+
+Command = Callable[..., None]
+
+
+def _choice(*words: str) -> click.Choice:
+    return click.Choice(words, case_sensitive=False)
+
+
+def _common(command: Command) -> Command:
+    return options.seed(options.device(options.progress(options.as_json(command))))
+
+
+def _sampling(command: Command) -> Command:
+    @click.option("--mask", type=_choice(*MASK_KINDS), default="random", show_default=True)
+    @click.option(
+        "--acceleration", type=Share("Use 4 for 4×"), default=4, show_default=True, metavar="R"
+    )
+    @wraps(command)
+    def gathered(mask: Any, acceleration: float, **others: Any) -> None:
+        if not 1.5 <= acceleration <= 16:
+            raise UserError(f"The acceleration is {acceleration:g}. It must be 1.5 to 16.")
+        command(sampling=Sampling(mask, acceleration), **others)
+
+    return gathered
+
+
+def _terms(command: Command) -> Command:
+    @click.option(
+        "--gamma",
+        type=GAMMA,
+        default=0.05,
+        show_default=True,
+        help="The share of pixels that may be missed.",
+    )
+    @click.option(
+        "--delta",
+        type=DELTA,
+        default=0.1,
+        show_default=True,
+        help="The chance that the promise fails.",
+    )
+    @click.option(
+        "--bound",
+        type=_choice(*BOUNDS),
+        default="wsr",
+        help="Waudby-Smith–Ramdas, or Hoeffding-Bentkus.",
+    )
+    @click.option(
+        "--region", type=_choice("anatomy", "all"), default="anatomy", help="Which pixels count."
+    )
+    @_sampling
+    @wraps(command)
+    def gathered(**given: Any) -> None:
+        command(terms=Terms(**{key: given.pop(key) for key in vars(Terms())}), **given)
+
+    return gathered
+
+
+def _loaded(model: Path, device: str) -> "Trained":
+    from ConformalBoundsLib.workflow.mri.models import load_model
+
+    return load_model(model, options.announced(device, own_kernels=False).name)
+
+
+@click.group()
+def mri() -> None:
+    """Give each pixel of an accelerated MRI an interval."""
+
+
+@mri.command()
+@click.argument("subjects", type=PATH)
+@click.option(
+    "--out", type=PATH, required=True, metavar="MODEL", help="A new folder, or one to resume."
+)
+@click.option("--preset", type=_choice(*PRESETS), default="quick", show_default=True)
+@click.option("--reconstructor", type=_choice("modl", "sense"), default="modl", show_default=True)
+@_common
+def train(
+    subjects: Path,
+    out: Path,
+    preset: str,
+    reconstructor: Any,
+    seed: int | None,
+    device: str,
+    progress: Progress,
+    as_json: bool,
+) -> None:
+    """Train a reconstructor, and then a network that predicts its error."""
+    from ConformalBoundsLib.workflow.mri.train import train as run
+
+    chosen = options.announced(device, own_kernels=False)
+    made = run(
+        subjects,
+        out,
+        replace(PRESETS[preset], reconstructor=reconstructor),
+        seed or 0,
+        chosen.name,
+        progress,
+    )
+    lines = [f"Wrote {out}, trained on {made['subjects']} subjects."]
+    if made["kept_aside"]:
+        lines.append(
+            f"On {made['kept_aside']} more, at 4×: {made['psnr_db']:.1f} dB, "
+            f"against {made['zero_filled_psnr_db']:.1f} dB zero-filled."
+        )
+    show(as_json, {"model": out, "device": str(chosen), **made}, lines)
+
+
+@mri.command()
+@click.argument("model", type=PATH)
+@click.argument("case", type=PATH)
+@click.option("--out", type=PATH, required=True, metavar="FILE", help="A .nrrd or .nii.gz file.")
+@_sampling
+@_common
+def reconstruct(
+    model: Path,
+    case: Path,
+    out: Path,
+    sampling: Sampling,
+    seed: int | None,
+    device: str,
+    progress: Progress,
+    as_json: bool,
+) -> None:
+    """Reconstruct k-space. A case that is fully sampled is undersampled first."""
+    from ConformalBoundsLib.workflow.mri.reconstruct import reconstruct_into
+
+    made = reconstruct_into(_loaded(model, device), case, out, sampling, seed or 0)
+    kind = "simulated" if made["simulated"] else "measured"
+    show(
+        as_json,
+        made,
+        [f"Wrote {out}, from {kind} k-space with {Sampling(made['mask'], made['acceleration'])}."],
+    )
+
+
+@mri.command()
+@click.argument("model", type=PATH)
+@click.argument("subjects", type=PATH)
+@click.option(
+    "--out", type=PATH, required=True, metavar="CALIBRATION.json", help="The file to write."
+)
+@_terms
+@_common
+def calibrate(
+    model: Path,
+    subjects: Path,
+    out: Path,
+    terms: Terms,
+    seed: int | None,
+    device: str,
+    progress: Progress,
+    as_json: bool,
+) -> None:
+    """Find how far to widen the predicted error, on subjects who did not train the model."""
+    from ConformalBoundsLib.workflow.mri.calibrate import calibrate as run
+
+    calibrations.FORMAT.check_replaceable(out)
+    made = run(_loaded(model, device), subjects, terms, seed or 0, progress)
+    factor, count = made.lambda_for(terms.gamma, terms.delta), len(made.subjects)
+    calibrations.save_mri_calibration(out, made)
+    content = {"calibration": out, "lambda": factor, "subjects": count, "kspace": made.kspace}
+    show(
+        as_json,
+        content | asdict(terms),
+        [
+            f"Wrote {out}: λ = {factor:.3g} from {count} subjects, "
+            f"for {made.kspace} k-space with {terms.sampling}."
+        ],
+    )
+
+
+@mri.command()
+@click.argument("model", type=PATH)
+@click.argument("calibration", type=PATH, metavar="CALIBRATION.json")
+@click.argument("case", type=PATH)
+@click.option("--out", type=PATH, required=True, metavar="RESULT", help="The folder to write.")
+@click.option("--gamma", type=GAMMA, help="The default is the calibration's.")
+@click.option("--delta", type=DELTA, help="The default is the calibration's.")
+@_common
+def bound(
+    model: Path,
+    calibration: Path,
+    case: Path,
+    out: Path,
+    gamma: float | None,
+    delta: float | None,
+    seed: int | None,
+    device: str,
+    progress: Progress,
+    as_json: bool,
+) -> None:
+    """Give every pixel's interval. CASE is k-space, a magnitude volume or an earlier result."""
+    from ConformalBoundsLib.report.mri.wording import headline, statements
+    from ConformalBoundsLib.workflow.mri.bound import bound as run
+    from ConformalBoundsLib.workflow.mri.result import SHOWN
+
+    opened = calibrations.load_mri_calibration(calibration)
+    progress("Reconstruction", 0, 1)
+    result = run(_loaded(model, device), opened, case, out, gamma, delta, seed or 0)
+    progress("Reconstruction", 1, 1)
+    files = {name: out / f"{name}.nrrd" for name in SHOWN}
+    show(
+        as_json,
+        result.as_json() | files | {"result": out},
+        [headline(result), *statements(result), *map(str, files.values())],
+    )
+
+
+@mri.command()
+@click.argument("model", type=PATH)
+@click.argument("subjects", type=PATH)
+@click.option("--out", type=PATH, required=True, metavar="DIR", help="The folder to write.")
+@_terms
+@_common
+def validate(
+    model: Path,
+    subjects: Path,
+    out: Path,
+    terms: Terms,
+    seed: int | None,
+    device: str,
+    progress: Progress,
+    as_json: bool,
+) -> None:
+    """Measure the risk over random splits of unseen subjects, into a report."""
+    from ConformalBoundsLib.report.mri import outputs
+    from ConformalBoundsLib.workflow.mri.validate import validate as run
+    from ConformalBoundsLib.workflow.output_folders import staged
+
+    with staged(out, outputs.MANIFEST, lambda _: True) as scratch:
+        content = outputs.write_validation(
+            scratch, run(_loaded(model, device), subjects, terms, seed or 0, progress)
+        )
+    tables = [aligned(columns_of(content[key])) + "\n" for key in ("splits", "widths")]
+    show(
+        as_json,
+        content | {"report": out / outputs.REPORT},
+        [*tables, outputs.SLICES_NOTE, f"The report is {out / outputs.REPORT}."],
+    )

@@ -1,0 +1,1 @@
+"""Accelerated MRI: the encoding, MoDL, and a network that predicts its error."""

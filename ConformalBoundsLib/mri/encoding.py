@@ -1,0 +1,75 @@
+"""The multi-coil Cartesian operator A x = M F (S x), for a stack of slices.
+
+Images are complex, (slices, rows, columns). Maps S and k-space have a coil axis after the first.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import torch
+from torch import Tensor, fft
+
+PLANE = (-2, -1)
+
+
+@dataclass(frozen=True, eq=False)
+class Encoding:
+    maps: Tensor
+    mask: Tensor
+
+    def forward(self, image: Tensor) -> Tensor:
+        coils = fft.ifftshift(self.maps * image[:, None], PLANE)
+        return self.mask * fft.fftshift(fft.fft2(coils, norm="ortho"), PLANE)
+
+    def adjoint(self, kspace: Tensor) -> Tensor:
+        coils = fft.ifft2(fft.ifftshift(self.mask * kspace, PLANE), norm="ortho")
+        return (self._conjugate * fft.fftshift(coils, PLANE)).sum(dim=1)
+
+    def normal(self, image: Tensor) -> Tensor:
+        """AᴴA x.
+
+        It is a convolution for each coil, so it needs no shifts, and for lines one axis.
+        """
+        axes = PLANE if len(self.mask) > 1 else (-1,)
+        kspace = fft.fftn(self.maps * image[:, None], dim=axes).mul_(self._unshifted)
+        return fft.ifftn(kspace, dim=axes).mul_(self._conjugate).sum(dim=1)
+
+    @cached_property
+    def _conjugate(self) -> Tensor:
+        return self.maps.conj().resolve_conj()
+
+    @cached_property
+    def _unshifted(self) -> Tensor:
+        return fft.ifftshift(self.mask, PLANE).to(self.maps.dtype)
+
+    def solve(
+        self, zero_filled: Tensor, prior: Tensor, weight: Tensor | float, steps: int
+    ) -> Tensor:
+        """Conjugate gradients on ‖Ax − y‖² + weight · ‖x − prior‖², from the prior."""
+        image, residual = prior, zero_filled - _Normal.apply(prior, self)
+        direction, energy = residual, _dot(residual, residual)
+        for _ in range(steps):
+            product = _Normal.apply(direction, self) + weight * direction
+            length = energy / _dot(direction, product)
+            image, residual = image + length * direction, residual - length * product
+            energy, before = _dot(residual, residual), energy
+            direction = residual + energy / before * direction
+        return image
+
+
+def _dot(a: Tensor, b: Tensor) -> Tensor:
+    return (torch.view_as_real(a) * torch.view_as_real(b)).sum(dim=(1, 2, 3))[:, None, None] + 1e-12
+
+
+class _Normal(torch.autograd.Function):
+    """AᴴA is its own adjoint, so training need keep none of the coil images."""
+
+    @staticmethod
+    def forward(context: Any, image: Tensor, encoding: Encoding) -> Tensor:
+        context.encoding = encoding
+        return encoding.normal(image)
+
+    @staticmethod
+    def backward(context: Any, *gradients: Tensor) -> tuple[Tensor, None]:
+        return context.encoding.normal(gradients[0]), None

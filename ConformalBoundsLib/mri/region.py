@@ -1,0 +1,20 @@
+"""Which pixels count. Empty background is easy, and would flatter the risk."""
+
+import numpy as np
+from scipy import ndimage
+
+from ConformalBoundsLib.filters import IN_SLICE, filled_in_slices
+from ConformalBoundsLib.volume import Array
+
+REGIONS = ("anatomy", "all")
+TISSUE_ABOVE = 0.15  # of bright tissue
+
+
+def region_of(reconstruction: Array, region: str = "anatomy") -> Array:
+    """From the reconstruction alone, shape (x, y, z), so that a new case has it too."""
+    if region == "all":
+        return np.ones(reconstruction.shape, bool)
+    smooth = ndimage.gaussian_filter(reconstruction, (1, 1, 0))
+    bright = np.quantile(smooth[smooth >= smooth.mean(dtype=float) * 0.999], 0.9)
+    closed = ndimage.binary_dilation(smooth >= TISSUE_ABOVE * bright, IN_SLICE, 2)
+    return np.asarray(ndimage.binary_erosion(filled_in_slices(closed), IN_SLICE, 2, border_value=1))

@@ -1,0 +1,1 @@
+"""MRI results and validations in words, pictures and exports."""

@@ -1,0 +1,101 @@
+"""Pictures of MRI reconstructions, their uncertainty, and the risk over splits."""
+
+import numpy as np
+from matplotlib.figure import Figure, SubFigure
+from matplotlib.patches import Rectangle
+
+from ConformalBoundsLib.mri.quality import blurred_residual
+from ConformalBoundsLib.report.figures import literal
+from ConformalBoundsLib.report.mri.wording import headline
+from ConformalBoundsLib.volume import Array
+from ConformalBoundsLib.workflow.mri.result import MriResult
+from ConformalBoundsLib.workflow.mri.validate import MriValidation, Splits
+
+
+def _panels(
+    figure: Figure | SubFigure, images: dict[str, Array], errors: dict[str, Array], sides: bool
+) -> None:
+    """The middle slices in a row, and below them a zoom where the first of the errors is
+    largest.
+    """
+    planes = {
+        name: values[..., values.shape[2] // 2].T for name, values in (images | errors).items()
+    }
+    first, error = planes[next(iter(images))], planes[next(iter(errors))]
+    side = min(first.shape) // 3
+    top, left = (
+        int(np.clip(at - side // 2, 0, n - side))
+        for at, n in zip(np.unravel_index(error.argmax(), error.shape), error.shape, strict=True)
+    )
+    tops = float(np.quantile(first, 0.995)), float(np.quantile(error, 0.995))
+    for column, (name, plane) in zip(
+        figure.subplots(2, len(planes), height_ratios=(1.3, 1)).T, planes.items(), strict=True
+    ):
+        for axes, part in zip(
+            column, (plane, plane[top : top + side, left : left + side]), strict=True
+        ):
+            drawn = axes.imshow(
+                part,
+                cmap="inferno" if name in errors else "gray",
+                vmin=0,
+                vmax=tops[name in errors],
+            )
+            axes.set_axis_off()
+        column[0].add_patch(
+            Rectangle((left - 0.5, top - 0.5), side, side, fill=False, color="#56b4e9")
+        )
+        column[0].set_title(name, fontsize=10)
+        for x, letter in ((0.01, "R"), (0.94, "L")) if sides else ():
+            column[0].text(x, 0.02, letter, color="white", transform=column[0].transAxes)
+    figure.colorbar(drawn, ax=figure.axes, shrink=0.6, label="Error, in the image's units")
+
+
+def result_figure(result: MriResult) -> Figure:
+    figure, volumes = Figure(figsize=(13, 7), layout="constrained"), result.volumes()
+    figure.suptitle(
+        literal(
+            f"{result.case.name}. {headline(result)}{' NO GUARANTEE' if result.caveats else ''}"
+        )
+    )
+    images = {
+        name.capitalize(): volumes[name].values for name in ("reconstruction", "lower", "upper")
+    }
+    _panels(
+        figure,
+        images,
+        {"Half the interval": volumes["uncertainty"].values},
+        result.case.is_oriented,
+    )
+    return figure
+
+
+def examples_figure(found: MriValidation) -> Figure:
+    figure = Figure(figsize=(13, 6 * len(found.examples)), layout="constrained")
+    for part, one in zip(
+        figure.subfigures(len(found.examples), squeeze=False).flat, found.examples, strict=True
+    ):
+        image = one.estimate.image.values
+        images = {
+            "Reference": one.reference,
+            "Zero-filled": one.estimate.zero_filled.values,
+            "Reconstruction": image,
+        }
+        errors = {
+            "Predicted error": one.estimate.error.values,
+            "Blurred residual": blurred_residual(image, one.reference),
+        }
+        _panels(part, images, errors, one.subject.is_oriented)
+    return figure
+
+
+def risks_figure(splits: list[Splits]) -> Figure:
+    figure = Figure(figsize=(2.5 * len(splits), 6), layout="constrained")
+    for axes, own in zip(figure.subplots(2, len(splits) // 2).flat, splits, strict=True):
+        rate = own.as_json()["violation_rate"]
+        axes.hist(own.risks, 40, color="#0072b2")
+        axes.axvline(own.gamma, color="#d55e00")
+        unit = "Subjects" if own.unit == "subject" else "Slices (no guarantee for patients)"
+        outcome = "too few" if rate is None else f"{rate:.1%} violate"
+        axes.set(xlabel="Risk of the rest", ylabel="Splits")
+        axes.set_title(f"{unit}, γ = {own.gamma:g}: {outcome}", fontsize=10)
+    return figure

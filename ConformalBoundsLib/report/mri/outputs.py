@@ -1,0 +1,88 @@
+"""The folders that `mri validate` and `export` write."""
+
+from dataclasses import asdict
+from pathlib import Path
+
+from ConformalBoundsLib.formats.dicom_export import Labelling, completed, write_mr_series
+from ConformalBoundsLib.formats.files import Json, JsonFormat, write_text
+from ConformalBoundsLib.formats.sheets import write_rows
+from ConformalBoundsLib.report import page
+from ConformalBoundsLib.report.mri import figures
+from ConformalBoundsLib.report.mri.wording import headline, statements
+from ConformalBoundsLib.report.tables import columns_of
+from ConformalBoundsLib.workflow.mri.result import MriResult, write_mr_image
+from ConformalBoundsLib.workflow.mri.validate import SPLITS, MriValidation
+from ConformalBoundsLib.workflow.output_folders import staged
+
+FORMAT = JsonFormat("MRI validation", 1)
+MANIFEST, REPORT = "mri-validation.json", "report.html"
+SLICES_NOTE = (
+    "The per-slice unit reproduces the paper, and gives no guarantee for patients: one person's "
+    "slices are not independent, and here they lie on both sides of a split."
+)
+
+
+def write_validation(folder: Path, found: MriValidation) -> Json:
+    splits, terms = [own.as_json() for own in found.splits], found.terms
+    quality = {key: found.mean(key) for key in ("psnr_db", "zero_filled_psnr_db", "correlation")}
+    own = next(row for row in splits if (row["unit"], row["gamma"]) == ("subject", terms.gamma))
+    content = {
+        "gamma": terms.gamma,
+        "delta": terms.delta,
+        "violation_rate": own["violation_rate"],
+        **asdict(terms.sampling),
+        "subjects": len(found.subjects),
+        "simulated": found.mean("simulated") > 0,
+        **quality,
+        "splits": splits,
+        "widths": found.widths,
+    }
+    summary = (
+        f"{len(found.subjects)} "
+        f"subjects{', with simulated k-space' if content['simulated'] else ''}; {terms.sampling}; "
+        f"region {terms.region}; δ = {terms.delta:g}; {SPLITS:,} random splits. "
+        "A split violates the promise "
+        "when the risk of the rest is above γ, which at most δ of them should."
+    )
+    parts = [
+        page.bullets([summary, SLICES_NOTE]),
+        page.table(columns_of(splits)),
+        page.picture(figures.risks_figure(found.splits), "Histograms of the risk"),
+        page.heading("Quality and width"),
+        page.bullets(
+            [
+                "Means over subjects. The correlation is of the predicted error with the "
+                "blurred residual. Widths are at equal risk, "
+                "as shares of the mean signal in the region."
+            ]
+        ),
+        page.table(columns_of([quality])),
+        page.table(columns_of(found.widths)),
+        page.picture(figures.examples_figure(found), "Reconstructions and their errors"),
+    ]
+    write_text(folder / REPORT, page.page("Validation of an MRI model", parts))
+    write_rows(folder / "subjects.csv", found.subjects)
+    write_rows(folder / "splits.csv", splits)
+    FORMAT.write(folder / MANIFEST, content)
+    return content
+
+
+def export(result: MriResult, out: Path, form: str) -> list[Path]:
+    """Each volume and the report, into a new or empty folder."""
+    lines, written = [headline(result), *statements(result)], []
+    identity = completed({"PatientName": result.case.name[:64], **result.case.identity})
+    with staged(out, REPORT, lambda _: False) as scratch:
+        for index, (name, volume) in enumerate(result.volumes().items()):
+            written.append(name + {"dicom": "", "nrrd": ".nrrd", "nifti": ".nii.gz"}[form])
+            role = f"{name} gamma={result.gamma:g}" + (" NO GUARANTEE" if result.caveats else "")
+            if form == "dicom":
+                write_mr_series(
+                    scratch / name,
+                    volume,
+                    Labelling(identity, 9001 + index, "", role, " ".join(lines)),
+                )
+            else:
+                write_mr_image(scratch / written[-1], volume, role)
+        parts = [page.bullets(lines), page.picture(figures.result_figure(result), "The intervals")]
+        write_text(scratch / REPORT, page.page(result.case.name, parts))
+    return [out / name for name in (*written, REPORT)]

@@ -1,0 +1,1 @@
+"""Pixel-wise intervals for accelerated MRI, with a guarantee on their risk."""

@@ -1,0 +1,85 @@
+"""`mri bound`: from a case, or an earlier result, to its intervals."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from ConformalBoundsLib.errors import MismatchError
+from ConformalBoundsLib.formats.kspace import read_subject
+from ConformalBoundsLib.formats.volume_files import stem
+from ConformalBoundsLib.mri.acquisition import own_sampling
+from ConformalBoundsLib.workflow.mri import result as results
+from ConformalBoundsLib.workflow.mri.calibration import MriCalibration
+from ConformalBoundsLib.workflow.mri.models import Trained
+from ConformalBoundsLib.workflow.mri.result import MriCase, MriResult
+from ConformalBoundsLib.workflow.output_folders import staged
+
+SIZE_MARGIN = 1.25
+UNORIENTED = (
+    "The file gives no orientation, so the sides of the image are not the patient's left and right."
+)
+
+
+def bound(
+    trained: Trained,
+    calibration: MriCalibration,
+    path: Path,
+    out: Path,
+    gamma: float | None = None,
+    delta: float | None = None,
+    seed: int = 0,
+) -> MriResult:
+    """γ and δ default to the calibration's."""
+    terms = calibration.terms
+    gamma, delta = terms.gamma if gamma is None else gamma, terms.delta if delta is None else delta
+    calibration.lambda_for(gamma, delta)
+    if trained.digest != calibration.model:
+        raise MismatchError(
+            "The calibration was made with another model, "
+            "or another version of this program. Calibrate this model."
+        )
+    if results.is_mri_result(path):
+        result = replace(results.load_mri_result(path), gamma=gamma, delta=delta)
+        if result.calibration != calibration:
+            raise MismatchError(f"{path} was made with another calibration. Bound its k-space.")
+    else:
+        result = _estimated(trained, calibration, path, gamma, delta, seed)
+
+    def is_same_case(manifest: Path) -> bool:
+        return bool(
+            results.FORMAT.read(manifest).get("case", {}).get("digest") == result.case.digest
+        )
+
+    with staged(out, results.MANIFEST, is_same_case) as scratch:
+        results.save_mri_result(scratch, result)
+    return result
+
+
+def _estimated(
+    trained: Trained, calibration: MriCalibration, path: Path, gamma: float, delta: float, seed: int
+) -> MriResult:
+    subject, wanted = read_subject(path), calibration.terms.sampling
+    for role, digests in (
+        ("trained the model", trained.subjects),
+        ("is in the calibration", calibration.subjects),
+    ):
+        if subject.digest in digests:
+            raise MismatchError(
+                f"This subject {role}, so the guarantee would not hold. Bound someone else."
+            )
+    own = own_sampling(subject)
+    if own and not wanted.matches(own):
+        raise MismatchError(
+            f"The case has {own}, but the calibration is for {wanted}. Calibrate with "
+            f"--mask {own.mask} --acceleration {own.acceleration:.3g}."
+        )
+    notes = [] if subject.is_oriented else [UNORIENTED]
+    side, (least, most) = max(subject.grid.shape[:2]), calibration.sides
+    if not least / SIZE_MARGIN <= side <= most * SIZE_MARGIN:
+        notes.append(
+            "This case is unlike the subjects, and the guarantee assumes likeness: "
+            f"it is {side} pixels across, against {least} to {most}."
+        )
+    found = trained.estimate(subject, wanted, seed)
+    kspace = "simulated" if subject.is_simulated else "measured"
+    case = MriCase(subject.digest, kspace, subject.is_oriented, stem(path), subject.identity, notes)
+    return MriResult(calibration, case, gamma, delta, found.image, found.error, found.reference)

@@ -1,0 +1,79 @@
+"""`mri calibrate`: each subject's losses under a frozen model."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from ConformalBoundsLib.errors import MismatchError
+from ConformalBoundsLib.formats.kspace import read_subject, subject_files
+from ConformalBoundsLib.mri.model import Estimate
+from ConformalBoundsLib.mri.region import region_of
+from ConformalBoundsLib.mri.subject import Subject
+from ConformalBoundsLib.progress import Progress, silent
+from ConformalBoundsLib.volume import Array
+from ConformalBoundsLib.workflow.mri.calibration import LAMBDAS, MriCalibration, Terms, loss_curve
+from ConformalBoundsLib.workflow.mri.models import Trained
+from ConformalBoundsLib.workflow.mri.subjects import by_digest
+
+
+@dataclass(frozen=True, eq=False)
+class Scored:
+    """`ratios` is |x − x̂| / error at every pixel, and `region` the pixels that count."""
+
+    subject: Subject
+    estimate: Estimate
+    reference: Array
+    region: Array
+    ratios: Array
+
+
+def scored_subjects(
+    trained: Trained, folder: Path, terms: Terms, seed: int, progress: Progress
+) -> Iterator[Scored]:
+    paths = by_digest(folder, progress)
+    if seen := [path.name for digest, path in paths.items() if digest in trained.subjects]:
+        raise MismatchError(
+            f"{len(seen)} of these subjects trained the model, such as {seen[0]}, "
+            "so its errors on them "
+            "are too small. Use other subjects."
+        )
+    for done, path in enumerate(paths.values()):
+        progress("Reconstructions", done, len(paths))
+        subject = read_subject(path)
+        found = trained.estimate(subject, terms.sampling, seed)
+        if found.reference is not None:
+            image, reference = found.image.values, found.reference.values
+            yield Scored(
+                subject,
+                found,
+                reference,
+                region_of(image, terms.region),
+                np.abs(image - reference) / found.error.values,
+            )
+    progress("Reconstructions", len(paths), len(paths))
+
+
+def calibrate(
+    trained: Trained, folder: Path, terms: Terms, seed: int = 0, progress: Progress = silent
+) -> MriCalibration:
+    terms.check_count(len(subject_files(folder)))
+    losses, kinds, sides = {}, set(), []
+    for one in scored_subjects(trained, folder, terms, seed, progress):
+        losses[one.subject.digest] = (
+            np.ceil(loss_curve(one.ratios[one.region]) * 1e6) / 1e6
+        ).tolist()
+        kinds.add("simulated" if one.subject.is_simulated else "measured")
+        sides.append(max(one.subject.grid.shape[:2]))
+    order = np.random.default_rng(seed).permutation(list(losses)).tolist()
+    kspace = kinds.pop() if len(kinds) == 1 else "mixed"
+    return MriCalibration(
+        terms,
+        trained.digest,
+        kspace,
+        [min(sides), max(sides)],
+        order,
+        LAMBDAS.tolist(),
+        [losses[digest] for digest in order],
+    )

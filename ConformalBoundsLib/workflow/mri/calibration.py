@@ -1,0 +1,81 @@
+"""An MRI calibration: each subject's loss at every λ, with no images, names or IDs."""
+
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+import numpy as np
+
+from ConformalBoundsLib.conformal.risk import check_risk, smallest_safe, units_needed
+from ConformalBoundsLib.errors import UserError
+from ConformalBoundsLib.formats.files import JsonFormat, damage_reported
+from ConformalBoundsLib.formats.typed import from_mapping
+from ConformalBoundsLib.mri.settings import Sampling
+from ConformalBoundsLib.volume import Array
+
+FORMAT = JsonFormat("MRI calibration", 1)
+LAMBDAS = np.geomspace(0.05, 500, 927).round(6)  # 1% apart
+
+
+@dataclass(frozen=True, kw_only=True)
+class Terms:
+    """What is promised, and for what."""
+
+    gamma: float = 0.05
+    delta: float = 0.1
+    bound: str = "wsr"
+    region: str = "anatomy"
+    sampling: Sampling = Sampling()  # noqa: RUF009 (it is frozen)
+
+    def check_count(self, subjects: int) -> None:
+        check_risk(self.gamma, self.delta)
+        if subjects < (needed := units_needed(self.gamma, self.delta, self.bound)):
+            raise UserError(
+                f"γ = {self.gamma:g} with δ = {self.delta:g} needs at least {needed} "
+                "subjects, and there "
+                f"are {subjects}. A subject's slices count as one. Add subjects, or raise γ."
+            )
+
+
+@dataclass(frozen=True)
+class MriCalibration:
+    """`subjects` are digests, in the random order in which the bound takes their `losses`.
+
+    `kspace` is simulated, measured or mixed. `sides` is the range of the images' longer side.
+    """
+
+    terms: Terms
+    model: str
+    kspace: str
+    sides: list[int]
+    subjects: list[str]
+    lambdas: list[float]
+    losses: list[list[float]]
+
+    def lambda_for(self, gamma: float, delta: float) -> float:
+        Terms(gamma=gamma, delta=delta, bound=self.terms.bound).check_count(len(self.subjects))
+        index = smallest_safe(np.array(self.losses), gamma, delta, self.terms.bound)
+        if index is None:
+            raise UserError(
+                f"No width keeps the risk under γ = {gamma:g}: "
+                "some subjects' errors are far beyond the "
+                "predicted ones. Add subjects, raise γ, or train on subjects like these."
+            )
+        return self.lambdas[index]
+
+
+def loss_curve(ratios: Array, lambdas: Array = LAMBDAS) -> Array:
+    """The share of pixels outside x̂ ± λ · error, from each one's |x − x̂| / error."""
+    inside = np.searchsorted(np.sort(ratios, axis=None), lambdas, side="right")
+    return np.asarray((ratios.size - inside) / max(ratios.size, 1))
+
+
+def save_mri_calibration(path: Path, calibration: MriCalibration) -> None:
+    FORMAT.write_sealed(path, asdict(calibration))
+
+
+def load_mri_calibration(path: Path) -> MriCalibration:
+    content = FORMAT.read_sealed(path)
+    with damage_reported(path):
+        return MriCalibration(
+            terms=from_mapping(Terms(), content.pop("terms"), str(path)), **content
+        )

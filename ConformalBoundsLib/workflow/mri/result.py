@@ -1,0 +1,146 @@
+"""An MRI result. Its reconstruction and predicted error answer any γ and δ at once."""
+
+from dataclasses import asdict, dataclass, field
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from ConformalBoundsLib.formats.files import Json, JsonFormat, damage_reported
+from ConformalBoundsLib.formats.images import noted
+from ConformalBoundsLib.formats.volume_files import VolumeFile, placement_of, write_volume_file
+from ConformalBoundsLib.mri.region import region_of
+from ConformalBoundsLib.volume import Volume
+from ConformalBoundsLib.workflow.mri.calibration import (
+    MriCalibration,
+    load_mri_calibration,
+    save_mri_calibration,
+)
+
+FORMAT = JsonFormat("MRI result", 1)
+MANIFEST, CALIBRATION = "mri-result.json", "calibration.json"
+SHOWN = ("reconstruction", "lower", "upper", "uncertainty")
+STORED = (*SHOWN, "predicted-error", "reference")
+
+
+@dataclass(frozen=True)
+class MriCase:
+    """`kspace` is simulated or measured. `is_oriented` says whether the axes are the patient's."""
+
+    digest: str
+    kspace: str
+    is_oriented: bool
+    name: str
+    identity: dict[str, str] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True, eq=False)
+class MriResult:
+    calibration: MriCalibration
+    case: MriCase
+    gamma: float
+    delta: float
+    image: Volume
+    error: Volume
+    reference: Volume | None
+
+    @cached_property
+    def factor(self) -> float:
+        """λ."""
+        return self.calibration.lambda_for(self.gamma, self.delta)
+
+    @property
+    def caveats(self) -> list[str]:
+        if self.case.kspace == self.calibration.kspace:
+            return []
+        return [
+            f"This k-space is {self.case.kspace}, "
+            f"but the calibration's was {self.calibration.kspace}. "
+            "Simulation is not a scanner: "
+            "the guarantee needs subjects who were acquired as this one was."
+        ]
+
+    @property
+    def exploratory(self) -> bool:
+        return (self.gamma, self.delta) != (
+            self.calibration.terms.gamma,
+            self.calibration.terms.delta,
+        )
+
+    @cached_property
+    def region(self) -> np.ndarray:
+        return region_of(self.image.values, self.calibration.terms.region)
+
+    def volumes(self) -> dict[str, Volume]:
+        """The uncertainty is half an interval's width."""
+        image, half = self.image.values, np.float32(self.factor) * self.error.values
+        return {
+            name: Volume(v, self.image.grid)
+            for name, v in zip(SHOWN, (image, image - half, image + half, half), strict=True)
+        }
+
+    @property
+    def risk(self) -> float | None:
+        if self.reference is None:
+            return None
+        ratios = np.abs(self.reference.values - self.image.values) / self.error.values
+        return float(np.mean(ratios[self.region] > self.factor))
+
+    def as_json(self) -> Json:
+        terms = self.calibration.terms
+        return {
+            "lambda": self.factor,
+            "gamma": self.gamma,
+            "delta": self.delta,
+            **({} if self.reference is None else {"risk": self.risk}),
+            "region": terms.region,
+            **asdict(terms.sampling),
+            "subjects": len(self.calibration.subjects),
+            "simulated": self.case.kspace == "simulated",
+            "exploratory": self.exploratory,
+            "guarantee": not self.caveats,
+            "why_no_guarantee": self.caveats,
+            "notes": self.case.notes,
+        }
+
+
+def write_mr_image(path: Path, volume: Volume, note: str) -> None:
+    write_volume_file(
+        path, volume.values.astype(np.float32), placement_of(volume.grid), noted(note)
+    )
+
+
+def is_mri_result(path: Path) -> bool:
+    return (path / MANIFEST).is_file()
+
+
+def save_mri_result(folder: Path, result: MriResult) -> None:
+    for name, volume in zip(
+        STORED, (*result.volumes().values(), result.error, result.reference), strict=True
+    ):
+        if volume is not None:
+            write_mr_image(
+                folder / f"{name}.nrrd", volume, f"{name}, from {result.case.kspace} k-space"
+            )
+    save_mri_calibration(folder / CALIBRATION, result.calibration)
+    FORMAT.write(folder / MANIFEST, {"intervals": result.as_json(), "case": asdict(result.case)})
+
+
+def load_mri_result(folder: Path) -> MriResult:
+    def volume(name: str) -> Volume:
+        file = VolumeFile(folder / f"{name}.nrrd")
+        return file.placement.to_patient(file.values(), outside=0)
+
+    content = FORMAT.read(folder / MANIFEST)
+    with damage_reported(folder / MANIFEST):
+        asked = content["intervals"]
+        return MriResult(
+            load_mri_calibration(folder / CALIBRATION),
+            MriCase(**content["case"]),
+            asked["gamma"],
+            asked["delta"],
+            volume("reconstruction"),
+            volume("predicted-error"),
+            volume("reference") if "risk" in asked else None,
+        )

@@ -1,0 +1,134 @@
+"""`mri train`. A run that is stopped resumes, and ends with the same weights."""
+
+import time
+from collections.abc import Callable
+from dataclasses import asdict
+from functools import lru_cache
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from ConformalBoundsLib.errors import MismatchError, UserError
+from ConformalBoundsLib.formats.files import Json, locked, private_folder, visible_entries
+from ConformalBoundsLib.formats.kspace import read_subject
+from ConformalBoundsLib.mri.model import Model
+from ConformalBoundsLib.mri.quality import psnr_db
+from ConformalBoundsLib.mri.settings import ModelSettings, Sampling
+from ConformalBoundsLib.mri.subject import Subject
+from ConformalBoundsLib.mri.training import Stage, example, stages
+from ConformalBoundsLib.progress import Progress, silent
+from ConformalBoundsLib.workflow.mri import models
+from ConformalBoundsLib.workflow.mri.models import CHECKPOINT, WEIGHTS, Trained
+from ConformalBoundsLib.workflow.mri.subjects import by_digest
+
+CHECKPOINT_SECONDS = 20
+ONE_IN = 10  # subjects are kept aside, to report on
+HELD_BYTES, STEPS_IN_A_ROW = 2e9, 16
+
+
+def train(
+    folder: Path,
+    out: Path,
+    settings: ModelSettings,
+    seed: int = 0,
+    device: str = "cpu",
+    progress: Progress = silent,
+) -> Json:
+    """Returns the PSNR on the subjects who were kept aside."""
+    if (
+        out.is_dir()
+        and visible_entries(out)
+        and not any((out / n).is_file() for n in (WEIGHTS, CHECKPOINT))
+    ):
+        raise UserError(f"{out} already holds other files. Name a new or empty folder.")
+    subjects = by_digest(folder, progress)
+    recipe = {"settings": asdict(settings), "seed": seed, "subjects": list(subjects)}
+    paths = list(subjects.values())
+    aside = paths[: max(len(paths) // ONE_IN, len(paths) > 1)]
+    private_folder(out)
+    with locked(out):
+        earlier = next(
+            (out / name for name in (WEIGHTS, CHECKPOINT) if (out / name).is_file()), None
+        )
+        state, content = models.read_tensors(earlier) if earlier else ({}, recipe)
+        if changed := [key for key in recipe if content.get(key) != recipe[key]]:
+            raise MismatchError(
+                f"{out} was started with other {' and '.join(changed)}. Train into a new folder."
+            )
+        if not (out / WEIGHTS).is_file():
+            torch.manual_seed(seed)
+            model = Model(settings).to(device)
+            _fit(model, _picker(paths[len(aside) :], seed), out, state, content, progress)
+            models.save_model(out, model, recipe)
+        (out / CHECKPOINT).unlink(missing_ok=True)
+    report = _report(models.load_model(out, device), aside, seed)
+    return {"subjects": len(paths) - len(aside), "kept_aside": len(aside), **report}
+
+
+def _picker(paths: list[Path], seed: int) -> Callable[[int], Subject]:
+    """Each step's subject. Where they do not all fit in memory, one is kept for several steps."""
+    held = max(int(HELD_BYTES / read_subject(paths[0]).data.nbytes), 1)
+    read, run = lru_cache(held)(read_subject), 1 if held >= len(paths) else STEPS_IN_A_ROW
+    return lambda step: read(paths[np.random.default_rng([seed, step // run]).integers(len(paths))])
+
+
+def _fit(
+    model: Model,
+    subject_of: Callable[[int], Subject],
+    out: Path,
+    state: dict[str, torch.Tensor],
+    content: Json,
+    progress: Progress,
+) -> None:
+    done, before, saved_at = content.get("done", 0), 0, 0.0
+    if state:
+        model.load_state_dict({name: state[name] for name in model.state_dict()})
+    for stage in stages(model):
+        first = min(max(done - before, 0), stage.steps)
+        if 0 < first < stage.steps:
+            _restore(stage, state)
+        for number in range(first, stage.steps):
+            progress(stage.name, number, stage.steps)
+            step = before + number
+            stage.step(
+                number,
+                example(
+                    subject_of(step),
+                    np.random.default_rng([content["seed"], step, 1]),
+                    model.device,
+                ),
+            )
+            if time.monotonic() - saved_at >= CHECKPOINT_SECONDS:
+                moments = stage.optimiser.state_dict()["state"]
+                flat = {
+                    f"adam/{n}/{key}": v for n, own in moments.items() for key, v in own.items()
+                }
+                models.write_tensors(
+                    out / CHECKPOINT, model.state_dict() | flat, content | {"done": step + 1}
+                )
+                saved_at = time.monotonic()
+        progress(stage.name, stage.steps, stage.steps)
+        before += stage.steps
+
+
+def _restore(stage: Stage, state: dict[str, torch.Tensor]) -> None:
+    whole = stage.optimiser.state_dict()
+    for name, value in state.items():
+        if name.startswith("adam/"):
+            _, index, key = name.split("/")
+            whole["state"].setdefault(int(index), {})[key] = value
+    stage.optimiser.load_state_dict(whole)
+
+
+def _report(trained: Trained, paths: list[Path], seed: int) -> Json:
+    scores = [
+        [
+            psnr_db(image.values, found.reference.values)
+            for image in (found.image, found.zero_filled)
+        ]
+        for found in (trained.estimate(read_subject(path), Sampling(), seed) for path in paths[:8])
+        if found.reference
+    ]
+    means = np.mean(scores, axis=0).tolist() if scores else [None, None]
+    return dict(zip(("psnr_db", "zero_filled_psnr_db"), means, strict=True))
