@@ -18,7 +18,8 @@ from ConformalBoundsLib.filters import (
 from ConformalBoundsLib.volume import Array, Grid, Volume, bounding_box
 
 FAT_HU = -100
-ENHANCED_MUSCLE_HU = 180
+BLOOD_HU = 600  # with contrast agent; anything brighter is calcium or metal
+FAT_BLUR_MM = 3.7
 
 
 def find_heart(image: Volume, right: Array, left: Array) -> Array:
@@ -36,16 +37,16 @@ def _find(image: Volume, right: Array, left: Array) -> Array:
     _, y, z = grid.mesh_mm()
     front, rear = (quantile_mm(lungs, grid, 1, level) for level in (0.005, 0.995))
     back = front + 0.6 * (rear - front)
-    beside = np.exp(-0.5 * ((y - front - 0.33 * (rear - front)) / (0.1 * (rear - front))) ** 2)
+    beside = np.exp(-0.5 * ((y - front - 0.33 * (rear - front)) / (0.125 * (rear - front))) ** 2)
     base = (_base_mm(right * beside, grid) + _base_mm(left * beside, grid)) / 2
-    floor = base - 4
-    roof = floor + 10 + 0.49 * (quantile_mm(lungs, grid, 2, 0.995) - base)
+    floor = base - 6
+    roof = floor + 10 + 0.487 * (quantile_mm(lungs, grid, 2, 0.995) - base)
     middle = (quantile_mm(lungs, grid, 0, 0.01) + quantile_mm(lungs, grid, 0, 0.99)) / 2
     centre = np.array([middle + 15, (front + back) / 2, (floor + roof) / 2])
     leftward, backward, _ = _offsets_mm(grid, centre)
     # The diaphragm falls towards the apex. The roof falls towards the aorta and the vena cava.
     above_floor = z - floor + 0.2 * leftward - 0.25 * backward
-    below_roof = roof - z + 0.7 * leftward + 0.4 * backward
+    below_roof = roof - z + 0.8 * leftward + 0.78 * backward
     room = ramp(lungs, 0.6, 0) * _in_chest(lungs, grid)
     room *= ramp(above_floor, -10, 10) * ramp(below_roof, -10, 10) * ramp(y, back + 8, back - 8)
     room *= ramp(z, roof + 15, roof - 5)
@@ -83,12 +84,17 @@ def _in_chest(lungs: Array, grid: Grid) -> Array:
 
 
 def _not_fat(image: Volume, lungs: Array, heart: Array) -> Array:
-    """Halfway from fat to the heart's own HU, by voxels that no lung is blurred into."""
-    clear = ramp(lungs, 0.1, 0)
-    hu = image.values.clip(FAT_HU - 50, ENHANCED_MUSCLE_HU)
+    """Halfway from fat to the heart's own HU, by voxels that no lung is blurred into.
+
+    Few views lose the thinnest planes of fat, so the decision is made at a scale that they keep.
+    """
+    grid = image.grid
+    clear, hu = ramp(blurred(lungs, grid, 3), 0.06, 0.01), image.values.clip(2 * FAT_HU, BLOOD_HU)
     contrast = max(np.average(hu, weights=heart * clear + 1e-9) - FAT_HU, 100)
-    nearby_hu = blurred(clear * hu, image.grid, 1.5) / (blurred(clear, image.grid, 1.5) + 1e-6)
-    return ramp(nearby_hu, FAT_HU + 0.3 * contrast, FAT_HU + 0.7 * contrast)
+    above_fat = (blurred(clear * (hu - FAT_HU), grid, FAT_BLUR_MM) + 1e-3 * contrast) / (
+        blurred(clear, grid, FAT_BLUR_MM) + 1e-3
+    )
+    return ramp(above_fat, 0.29 * contrast, 0.74 * contrast)
 
 
 def _offsets_mm(grid: Grid, centre: Array) -> list[Array]:

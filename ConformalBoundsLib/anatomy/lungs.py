@@ -26,6 +26,7 @@ AIR_BELOW_HU = -300
 DENSE_LUNG_BELOW_HU = -170
 MIDLINE_BAND_MM = 25
 SKIN_MM = 5
+HILA_MM = (80, 50, 70)  # the radii of a region about the middle of the lungs
 SMALLEST_LUNG_CC = 150
 WIDEST_AIRWAY_MM2 = 900
 ALONG_Z = np.ones((1, 1, 3), bool)
@@ -173,8 +174,12 @@ def _partial_volumes(image: Volume, owners: Array, body: Array) -> dict[str, Arr
     nearby_hu = (blurred(interior * hu, grid, 6) + 0.01 * typical_hu) / (
         blurred(interior, grid, 6) + 0.01
     )
+    # Blurred vessels at the hilum would pass for dense lung, and then count as lung themselves.
+    offsets = zip(grid.mesh_mm(), centre_mm(both, grid), HILA_MM, strict=True)
+    hila = ramp(np.sqrt(sum(((axis - float(c)) / r) ** 2 for axis, c, r in offsets)), 1.2, 0.8)
+    nearby_hu += hila * np.minimum(np.float32(0.95 * typical_hu) - nearby_hu, 0)
     near = ndimage.binary_dilation(both) & body & (owners != OTHER_AIR)
-    share = near * ramp(hu, 0.12 * nearby_hu, 0.88 * nearby_hu)
+    share = near * ramp(hu, 0.2 * nearby_hu, 0.8 * nearby_hu)
     # A voxel that lung surrounds is lung, though it holds a vessel. A flat edge stays put.
     share = np.maximum(share, ramp(blurred(share, grid, 5), 0.6, 0.72))
     lean = blurred(left.astype(np.float32) - right, grid, 4)

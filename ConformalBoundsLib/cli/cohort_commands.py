@@ -163,6 +163,7 @@ def calibrate(
 @click.command()
 @click.argument("calibration", type=PATH, metavar="CALIBRATION.json")
 @click.argument("case", type=PATH)
+@options.series
 @click.option(
     "--out", type=PATH, metavar="RESULT", help="Keep the samples and intervals in this folder."
 )
@@ -187,6 +188,7 @@ def calibrate(
 def bound(
     calibration: Path,
     case: Path,
+    series: int | None,
     out: Path | None,
     side: str | None,
     functions: Path | None,
@@ -219,7 +221,9 @@ def bound(
         device=device,
     )
     used = None if is_table(case) or is_result(case) else str(options.announced(device))
-    found = run(load_calibration(calibration), case, request, progress)
+    found = run(
+        load_calibration(calibration), options.chosen_series(case, series), request, progress
+    )
     show(
         as_json,
         found.as_json() | {"result": out, "device": used},

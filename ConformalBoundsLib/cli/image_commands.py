@@ -16,17 +16,20 @@ from ConformalBoundsLib.workflow.protocol_files import load_protocol
 
 @click.command()
 @click.argument("ct", type=PATH)
+@options.series
 @click.option("--out", type=PATH, required=True, metavar="SCAN", help="The folder to write.")
 @options.protocol
 @options.seed
 @options.cpu_only
 @options.as_json
-def simulate(ct: Path, out: Path, protocol: str | None, seed: int | None, as_json: bool) -> None:
+def simulate(
+    ct: Path, series: int | None, out: Path, protocol: str | None, seed: int | None, as_json: bool
+) -> None:
     """Simulate the protocol's sparse scan of a CT."""
     from ConformalBoundsLib.workflow.ensembles import simulate_into
 
     settings = load_protocol(protocol)
-    simulate_into(ct, out, settings, seed or 0)
+    simulate_into(options.chosen_series(ct, series), out, settings, seed or 0)
     views = settings.scan.views
     show(
         as_json,
@@ -77,12 +80,15 @@ def reconstruct(
 
 @click.command()
 @click.argument("ct", type=PATH)
+@options.series
 @click.option("--out", type=PATH, required=True, metavar="FILE.seg.nrrd", help="The file to write.")
 @options.protocol
 @options.seed
 @options.cpu_only
 @options.as_json
-def segment(ct: Path, out: Path, protocol: str | None, seed: int | None, as_json: bool) -> None:
+def segment(
+    ct: Path, series: int | None, out: Path, protocol: str | None, seed: int | None, as_json: bool
+) -> None:
     """Contour the body, lungs and heart of a CT."""
     from ConformalBoundsLib.formats.images import read_image
     from ConformalBoundsLib.formats.segmentations import check_target, write_segmentation
@@ -90,7 +96,7 @@ def segment(ct: Path, out: Path, protocol: str | None, seed: int | None, as_json
 
     check_target(out)
     contour = segmenter(load_protocol(protocol).anatomy.segmenter)
-    image = read_image(ct)
+    image = read_image(options.chosen_series(ct, series))
     found = contour(image.volume)
     write_segmentation(
         out,
@@ -103,6 +109,7 @@ def segment(ct: Path, out: Path, protocol: str | None, seed: int | None, as_json
 
 @click.command()
 @click.argument("ct", type=PATH, required=False)
+@options.series
 @click.option("--structures", type=PATH, metavar="FILE", help="RTSTRUCT, DICOM SEG or .seg.nrrd.")
 @click.option("--dose", type=PATH, metavar="FILE", help="RTDOSE, or a volume file in Gy.")
 @click.option(
@@ -120,6 +127,7 @@ def segment(ct: Path, out: Path, protocol: str | None, seed: int | None, as_json
 @options.as_json
 def measure(
     ct: Path | None,
+    series: int | None,
     structures: Path | None,
     dose: Path | None,
     metrics: tuple[str, ...],
@@ -144,7 +152,9 @@ def measure(
     settings = revised(load_protocol(protocol), {"dose": {"side": side}} if side else {})
     metrics = metrics or settings.metrics
     own_functions = functions_for(metrics, functions)
-    examination = Examination(read_given(Export(ct, structures, dose)), settings)
+    examination = Examination(
+        read_given(Export(ct and options.chosen_series(ct, series), structures, dose)), settings
+    )
     record = assess(examination, metrics, own_functions)
     plan = settings.dose.description if examination.planned else "the given dose" if dose else None
     content = {

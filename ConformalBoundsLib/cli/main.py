@@ -23,6 +23,7 @@ from ConformalBoundsLib.cli import (
     validate_command,
 )
 from ConformalBoundsLib.errors import UserError
+from ConformalBoundsLib.machine import OutOfMemory, cores
 
 MRI_PACKAGES = ("torch", "sigpy", "h5py", "safetensors")
 LIST_ITEMS = {"--metric": r"[^-].*:.*\]", "--limit": r"[^-].*<.*"}
@@ -49,7 +50,10 @@ class _Commands(click.Group):
         except UserError as error:
             raise _Mistake(str(error)) from error
         except MemoryError as error:
-            raise _Mistake("Out of memory. Close other programs, or use larger voxels.") from error
+            reason = f" {error}" if isinstance(error, OutOfMemory) else ""
+            raise _Mistake(
+                f"Out of memory.{reason} Close other programs, or use larger voxels."
+            ) from error
         except RuntimeError as error:
             if type(error).__name__ != "OutOfMemoryError":  # torch's, which is slow to import
                 raise
@@ -124,6 +128,7 @@ for command in (
 
 
 def main() -> None:
+    os.environ.setdefault("NUMBA_NUM_THREADS", str(cores()))
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")  # a legacy code page has no α

@@ -68,6 +68,14 @@ def _progress(context: click.Context, _: click.Parameter, form: str) -> Progress
     return bars
 
 
+def chosen_series(path: Path, number: int | None) -> Path:
+    if number is None:
+        return path
+    from ConformalBoundsLib.formats.dicom_series import file_of_series
+
+    return file_of_series(path, number)
+
+
 def announced(device: str, own_kernels: bool = True) -> Device:
     """Choose the device, and say which and why on standard error."""
     chosen = choose_device(device, own_kernels)
@@ -97,6 +105,9 @@ side = click.option(
     "--side",
     type=click.Choice(["right", "left"], case_sensitive=False),
     help="The side that is treated.",
+)
+series = click.option(
+    "--series", type=int, metavar="NUMBER", help="Which CT series, where the folder has several."
 )
 functions = click.option(
     "--functions",

@@ -25,6 +25,7 @@ ROOM_AXES = {
     "FFDR": ((0, -1, 0), (0, 0, -1), (1, 0, 0)),
 }
 WATER_PER_MM = 0.02
+MOST_VIEWS = 2000
 
 
 @dataclass(frozen=True)

@@ -38,7 +38,7 @@ def _halved(grid: Grid) -> Grid:
 
 def _fit_network(job: Job, grid: Grid, backend: Backend) -> Tensor:
     field = Field(grid.shape, backend, job.rng)
-    objective = Objective(job.scan, grid, backend, ramp_top=0.3)
+    objective = Objective(job.scan, grid, backend, ramp_range=(0.005, 0.3))
     rates = [0.08] * len(field.grids) + [0.005]
     optimisers = [Adam(backend, p, decay=(0.8, 0.95)) for p in (*field.grids, field.weights)]
     for step, views in enumerate(objective.schedule(NETWORK_STEPS, [job.rng])):

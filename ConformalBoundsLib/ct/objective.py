@@ -4,6 +4,7 @@
 
 x is attenuation relative to water. W weights each ray by its noise. R is a ramp filter, which
 lets fine detail converge as fast as coarse; it levels off where noise would outweigh detail.
+It does not start from zero, or TV would pull whole organs' HU towards their surroundings'.
 """
 
 import math
@@ -18,18 +19,20 @@ from ConformalBoundsLib.ct.ramp import ramp_matrix
 from ConformalBoundsLib.volume import Array, Grid, resampling_weights
 
 VIEWS_PER_STEP = 5
-SMOOTHING_AT_3_MM = 0.03  # λ, for 50 views
+SMOOTHING_AT_3_MM = 0.036  # λ, for 50 views
 STEPS_SHARING_MAGNIFICATION = 4
 VARIANCE_FLOOR = 0.03**2  # stands for the model's own error; rays through air have no other
 UNIT_WEIGHT_VARIANCE = 0.125**2
-RAMP_AT_ZERO = 0.005
+FINE_RAMP = (0.08, 0.23)  # R at zero frequency, and where it levels off
 VARIATION_ROUNDING = 0.01  # 10 HU
 
 
 class Objective:
     """Gives the gradient on a few views at a time, for a stack of samples of one scan."""
 
-    def __init__(self, scan: Scan, grid: Grid, backend: Backend, ramp_top: float = 0.15) -> None:
+    def __init__(
+        self, scan: Scan, grid: Grid, backend: Backend, ramp_range: tuple[float, float] = FINE_RAMP
+    ) -> None:
         self.grid, self.backend = grid, backend
         old = scan.geometry.detector
         voxel_mm = np.array([min(grid.spacing_mm[:2]), grid.spacing_mm[2]])
@@ -52,7 +55,7 @@ class Objective:
         pixels_per_voxel = footprint_mm / detector.pitch_mm
         ramp = ramp_matrix(
             detector.pixels[0],
-            lambda f: np.minimum(f * pixels_per_voxel[0], ramp_top) + RAMP_AT_ZERO,
+            lambda f: np.minimum(ramp_range[0] + f * pixels_per_voxel[0], ramp_range[1]),
         )
         views = len(scan.projections)
         self._per_step = min(VIEWS_PER_STEP, views)
@@ -88,6 +91,10 @@ class Objective:
         firsts = np.array([np.ravel([rng.permutation(count) for _ in passes]) for rng in rngs]).T
         return self.backend.put(order[(firsts[:steps, :, None] + offsets) % len(order)])
 
+    def projected(self, volumes: Tensor) -> Tensor:
+        every_view = np.tile(np.arange(len(self._geometry.views)), (len(volumes), 1))
+        return self._projector.forward(volumes, self.backend.put(every_view))
+
     def add_gradient(
         self, volumes: Tensor, measured: Tensor, views: Tensor, gradient: Tensor
     ) -> None:
@@ -104,18 +111,12 @@ class Objective:
         measured: Tensor,
         rates: Array,
         rngs: Sequence[np.random.Generator],
-        add_other: Callable[[Tensor, Tensor], None] | None = None,
     ) -> None:
-        """Improve free voxels in place, never below zero, with one step for each rate.
-
-        `add_other` may add the gradient of a further term.
-        """
+        """Improve free voxels in place, never below zero, with one step for each rate."""
         gradient = self.backend.zeros(volumes.shape)
         optimiser = Adam(self.backend, volumes, decay=(0.8, 0.9), floor=0)
         for rate, views in zip(rates.tolist(), self.schedule(len(rates), rngs), strict=True):
             self.add_gradient(volumes, measured, views, gradient)
-            if add_other:
-                add_other(volumes, gradient)
             optimiser.step(gradient, rate)
 
 

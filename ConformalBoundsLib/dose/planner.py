@@ -9,8 +9,7 @@ from ConformalBoundsLib.dose.engine import FLUENCE_MM, PIXEL_MM, PIXELS, BeamMod
 from ConformalBoundsLib.dose.fields import Field, place_fields
 from ConformalBoundsLib.dose.settings import DoseSettings
 from ConformalBoundsLib.dose.source import PlannedDose, Thorax
-from ConformalBoundsLib.dose.target import chest_wall, heart_offset_mm
-from ConformalBoundsLib.errors import AnatomyError
+from ConformalBoundsLib.dose.target import check_heart_side, chest_wall, heart_offset_mm
 from ConformalBoundsLib.filters import ramp
 from ConformalBoundsLib.volume import Array, Grid, Volume, bounding_box
 
@@ -19,13 +18,11 @@ SHAPING_ROUNDS = 3
 SHAPING_BLUR_MM = 8.0
 SUPRACLAVICULAR_DEPTH_MM = 30.0
 CLIPPED_AREA_MM2 = 500.0
-# Most hearts lie 6 to 15 mm to the left by this measure; disease can pull one to the right.
-MIRRORED_BELOW_MM, PERHAPS_MIRRORED_BELOW_MM = -6.5, -2.0
 
 
 def plan(thorax: Thorax, settings: DoseSettings) -> PlannedDose:
     target = chest_wall(thorax, settings.side)
-    doubts = _check_heart_side(heart_offset_mm(thorax, target.midline_mm))
+    doubts = check_heart_side(heart_offset_mm(thorax, target.midline_mm))
     fields = place_fields(thorax, target)
     density = body_density(thorax, settings)
     models = [BeamModel(density, field.beam) for field in fields]
@@ -57,20 +54,6 @@ def plan(thorax: Thorax, settings: DoseSettings) -> PlannedDose:
         if _is_clipped(field, model, thorax)
     ]
     return PlannedDose(Volume(dose, grid), Volume(target.share, thorax.grid), doubts)
-
-
-def _check_heart_side(offset_mm: float) -> list[str]:
-    if offset_mm < MIRRORED_BELOW_MM:
-        raise AnatomyError(
-            "The heart lies on the patient's right, "
-            "so the image is probably mirrored and the wrong "
-            "side would be planned. Check the patient position and the scan's geometry."
-        )
-    if offset_mm < PERHAPS_MIRRORED_BELOW_MM:
-        return [
-            "The heart lies somewhat to the patient's right. Check that the image is not mirrored."
-        ]
-    return []
 
 
 def body_density(thorax: Thorax, settings: DoseSettings) -> Volume:

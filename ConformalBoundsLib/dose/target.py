@@ -18,6 +18,8 @@ SOFTNESS_MM = 2.5
 THICKEST_MM = 30.0
 FROM_MIDLINE_MM = 25.0
 LENGTH_MM = (120.0, 170.0)
+# Most hearts lie 6 to 15 mm to the left by this measure; disease can pull one to the right.
+MIRRORED_BELOW_MM, PERHAPS_MIRRORED_BELOW_MM = -6.5, -2.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,6 +82,20 @@ def heart_offset_mm(thorax: Thorax, midline_mm: float) -> float:
     )
     tissue = near * np.clip(thorax.body - thorax.right_lung - thorax.left_lung, 0, 1)
     return float(centre_mm(tissue, grid)[0] - midline_mm)
+
+
+def check_heart_side(offset_mm: float) -> list[str]:
+    if offset_mm < MIRRORED_BELOW_MM:
+        raise AnatomyError(
+            "The heart lies on the patient's right, "
+            "so the image is probably mirrored, and its sides would be swapped. "
+            "Check the patient position and the scan's geometry."
+        )
+    if offset_mm < PERHAPS_MIRRORED_BELOW_MM:
+        return [
+            "The heart lies somewhat to the patient's right. Check that the image is not mirrored."
+        ]
+    return []
 
 
 def _distance_outside_hull_mm(share: Array, grid: Grid) -> Array:

@@ -1,138 +1,118 @@
-"""Finding the CT series in a folder, and stacking its slices where their headers put them."""
+"""Finding the CT series in a folder."""
 
+import struct
 import warnings
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-import numpy as np
 import pydicom
-from pydicom.errors import InvalidDicomError
+from pydicom.errors import BytesLengthException
 
 from ConformalBoundsLib.errors import UserError
-from ConformalBoundsLib.formats.placement import Placement
-from ConformalBoundsLib.formats.volume_files import VolumeFile
-from ConformalBoundsLib.volume import Array
+from ConformalBoundsLib.formats.dicom_slices import Slice, ct_slices
+from ConformalBoundsLib.formats.dicom_stacks import Stack
 
 MANUFACTURER = "ConformalBounds"
-FILE_LIST = "dicom-files.txt"  # in a folder, it stands for the files that it names
+FILE_LIST = "dicom-files.txt"  # in a folder, it names files of the series to use
 IDENTITY = (
     *("PatientName", "PatientID", "PatientBirthDate", "PatientSex"),
     *("StudyInstanceUID", "StudyDate", "StudyTime", "StudyID", "FrameOfReferenceUID"),
 )
-MOST_SLICE_MISPLACEMENT = 0.1  # of the spacing
 
 
-def headers(path: Path) -> Iterator[pydicom.FileDataset]:
-    """The header of a DICOM file, or of each one in and below a folder.
+def is_dicom(path: Path) -> bool:
+    """With a preamble or, as old systems write it, starting at group 0008."""
+    with path.open("rb") as file:
+        start = file.read(132)
+    return start[128:] == b"DICM" or (
+        len(start) == 132 and start[:2] == b"\x08\x00" and start[3] == 0
+    )
 
-    Other files are passed over.
-    """
-    files = sorted(path.rglob("*")) if path.is_dir() else [path]
-    if (path / FILE_LIST).is_file():
-        files += map(Path, (path / FILE_LIST).read_text(encoding="utf-8").splitlines())
+
+def headers(files: Iterable[Path]) -> Iterator[pydicom.FileDataset]:
+    """Other files are passed over."""
     for file in files:
-        if not file.is_file() or file.name.startswith("."):
-            continue
-        try:
-            with warnings.catch_warnings(action="ignore"):
-                yield pydicom.dcmread(file, stop_before_pixels=True)
-        except InvalidDicomError:
-            continue
-        except (EOFError, ValueError, NotImplementedError) as error:
-            raise UserError(f"{file} is a damaged DICOM file. Export the series again.") from error
+        if file.is_file() and not file.name.startswith(".") and is_dicom(file):
+            try:
+                with warnings.catch_warnings(action="ignore"):
+                    yield pydicom.dcmread(str(file), stop_before_pixels=True, force=True)
+            except (
+                EOFError,
+                ValueError,
+                NotImplementedError,
+                struct.error,
+                BytesLengthException,
+            ) as error:
+                raise UserError(
+                    f"{file} is a damaged DICOM file. Export the series again."
+                ) from error
 
 
 def identity_of(header: pydicom.Dataset) -> dict[str, str]:
     return {key: str(header.get(key)) for key in (*IDENTITY, "PatientPosition") if header.get(key)}
 
 
-def _is_ct_slice(header: pydicom.Dataset) -> bool:
-    placed = "ImagePositionPatient" in header and "ImageOrientationPatient" in header
-    scout = "LOCALIZER" in header.get("ImageType", "")
-    capture = header.get("SOPClassUID") == pydicom.uid.SecondaryCaptureImageStorage
-    return header.get("Modality") == "CT" and placed and not scout and not capture
+def _all_series(folder: Path, named: list[Path]) -> list[list[Slice]]:
+    """Those of the named files, or all if none is named."""
+    found = list(headers(dict.fromkeys([*sorted(folder.rglob("*")), *named])))
+    names = set(map(str, named))
+    chosen = {
+        h.get("SeriesInstanceUID") for h in found if h.filename in names and h.get("Modality")
+    }
+    by_series: dict[str, list[Slice]] = defaultdict(list)
+    for header in found:
+        if not chosen or header.get("SeriesInstanceUID") in chosen:
+            by_series[header.get("SeriesInstanceUID", "")] += ct_slices(header)
+    stacks = [slices for slices in by_series.values() if len(slices) > 1]
+    if not stacks:
+        kinds = ", ".join(sorted({str(header.get("Modality", "other")) for header in found}))
+        raise UserError(
+            f"{named[0] if named else folder} holds no CT series of two or more slices"
+            f"{f' (the DICOM files there are: {kinds})' if kinds else ''}. "
+            "Name a CT's folder or file."
+        )
+    return stacks
 
 
-class Series:
-    """The one CT series of a folder."""
+def _listing(stacks: list[list[Slice]]) -> str:
+    return "; ".join(
+        f"number {s[0].header.get('SeriesNumber')} "
+        f"'{s[0].header.get('SeriesDescription', '')}', {len(s)} slices, as in {s[0].path}"
+        for s in stacks
+    )
 
-    def __init__(self, folder: Path) -> None:
-        found = list(headers(folder))
-        by_series: dict[str, dict[str, pydicom.FileDataset]] = defaultdict(dict)
-        for header in filter(_is_ct_slice, found):
-            # Keyed by instance, so that a second copy of a file counts once.
-            instance = header.get("SOPInstanceUID") or str(header.filename)
-            by_series[header.get("SeriesInstanceUID", "")][instance] = header
-        stacks = [list(slices.values()) for slices in by_series.values() if len(slices) > 1]
-        if not stacks:
-            kinds = ", ".join(sorted({str(header.get("Modality", "other")) for header in found}))
-            raise UserError(
-                f"{folder} holds no CT series of two or more slices"
-                f"{f' (its DICOM files are: {kinds})' if kinds else ''}. "
-                "Name a CT's folder or file."
-            )
+
+def file_of_series(folder: Path, number: int) -> Path:
+    """A file that stands for the series of this number."""
+    stacks = _all_series(folder, [])
+    matches = [slices for slices in stacks if slices[0].header.get("SeriesNumber") == number]
+    if len(matches) != 1:
+        raise UserError(
+            f"{folder} has {len(matches)} CT series of number {number}. It holds: "
+            f"{_listing(stacks)}. Name a file of the one to use."
+        )
+    return matches[0][0].path
+
+
+class Series(Stack):
+    """The one CT series of a folder, or the one that a file belongs to."""
+
+    def __init__(self, path: Path) -> None:
+        folder, named = (path, []) if path.is_dir() else (path.parent, [path])
+        if path.is_dir() and (path / FILE_LIST).is_file():
+            lines = (path / FILE_LIST).read_text(encoding="utf-8-sig").splitlines()
+            named = [path / line.strip() for line in lines if line.strip()]
+        stacks = _all_series(folder, named)
         if len(stacks) > 1:
-            listing = "; ".join(
-                f"number {s[0].get('SeriesNumber')} '{s[0].get('SeriesDescription', '')}', "
-                f"{len(s)} slices"
-                for s in stacks
-            )
             raise UserError(
-                f"{folder} holds {len(stacks)} CT series: {listing}. "
-                "Put the one to use in a folder of its own."
+                f"{folder} holds {len(stacks)} CT series: {_listing(stacks)}. "
+                "Choose one with --series, or name "
+                "one of its files. In a cohort, "
+                f"put that file's path in {FILE_LIST} in this folder."
             )
-        self._slices, self.placement = _stacked(stacks[0], folder)
-        first = self._slices[0]
+        super().__init__(stacks[0], folder)
+        first = self.slices[0].header
         self.identity = identity_of(first)
         self.is_sample = first.get("Manufacturer") == MANUFACTURER
         self.note = str(first.get("SeriesDescription", ""))
-
-    def values(self) -> Array:
-        """The voxels as [column, row, slice], each slice with its own rescaling applied."""
-        planes = [
-            VolumeFile(Path(str(s.filename))).values()[..., 0].astype(np.float32)
-            for s in self._slices
-        ]
-        return np.stack(planes, axis=2)
-
-
-def _stacked(
-    slices: list[pydicom.FileDataset], folder: Path
-) -> tuple[list[pydicom.FileDataset], Placement]:
-    try:
-        layouts = np.array(
-            [[*s.ImageOrientationPatient, *s.PixelSpacing, s.Columns, s.Rows] for s in slices],
-            float,
-        )
-        positions = np.array([s.ImagePositionPatient for s in slices], float)
-    except (AttributeError, TypeError, ValueError) as error:
-        raise UserError(
-            f"A slice in {folder} has an incomplete header. Export the series again."
-        ) from error
-    if np.ptp(layouts, axis=0).max() > 1e-3:
-        raise UserError(
-            f"The slices in {folder} differ in size or orientation. Export the axial series alone."
-        )
-    across, down, (row_mm, column_mm, columns, rows) = np.split(layouts[0], [3, 6])
-    heights = positions @ np.cross(across, down)
-    order = np.argsort(heights)
-    positions, gaps = positions[order], np.diff(heights[order])
-    # The step follows the positions, not the slices' normal: with a tilted gantry the two differ.
-    step = (positions[-1] - positions[0]) / len(gaps)
-    misplaced = np.linalg.norm(
-        positions - positions[0] - np.arange(len(slices))[:, None] * step, axis=1
-    )
-    if gaps.min() < 1e-3:
-        raise UserError(
-            f"Two slices in {folder} lie at one position. Export one phase or acquisition alone."
-        )
-    if misplaced.max() > MOST_SLICE_MISPLACEMENT * gaps.mean():
-        raise UserError(
-            f"The slices in {folder} are {gaps.min():.3g} to {gaps.max():.3g} mm apart: a slice is "
-            "missing, or the spacing is uneven. Export the whole series at one spacing."
-        )
-    steps = np.column_stack([across * column_mm, down * row_mm, step])
-    return [slices[i] for i in order], Placement(
-        (int(columns), int(rows), len(slices)), steps, positions[0]
-    )

@@ -4,9 +4,10 @@ import hashlib
 import json
 import os
 import re
+import shutil
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -38,6 +39,15 @@ def private_folder(path: Path) -> None:
     if path.is_file():
         raise UserError(f"{path} is a file. Name a folder for the output.")
     path.mkdir(mode=0o700, parents=True, exist_ok=True)
+    if not visible_entries(path):
+        with suppress(PermissionError):  # someone else's, or a file system with no permissions
+            path.chmod(0o700)
+
+
+def clear_partial(folder: Path) -> None:
+    """Remove what a run that was killed left half written. No other may be at work there."""
+    for partial in list(folder.rglob(".partial-*")):
+        shutil.rmtree(partial, ignore_errors=True)
 
 
 @contextmanager
@@ -47,6 +57,7 @@ def locked(folder: Path) -> Iterator[None]:
 
     try:
         with FileLock(folder / ".lock", blocking=False):
+            clear_partial(folder)
             yield
     except Timeout as error:
         raise UserError(f"Another run is working in {folder}. Wait for it, or stop it.") from error
@@ -118,7 +129,7 @@ def read_json(path: Path, kind: str) -> Json:
         raise UserError(f"There is no {kind} file at {path}.")
     try:
         content = json.loads(path.read_bytes())
-    except ValueError as error:
+    except (ValueError, RecursionError) as error:
         raise UserError(f"{path} is damaged, or is not a {kind} file: {error}.") from error
     if not isinstance(content, dict):
         raise UserError(f"{path} is not a {kind} file.")
@@ -130,5 +141,5 @@ def damage_reported(path: Path) -> Iterator[None]:
     """Turn a missing or mistyped field of a file into a message."""
     try:
         yield
-    except (KeyError, TypeError, ValueError, AttributeError) as error:
+    except (KeyError, TypeError, ValueError, AttributeError, IndexError) as error:
         raise UserError(f"{path} is damaged: a field is missing or wrong ({error}).") from error

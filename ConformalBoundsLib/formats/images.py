@@ -1,23 +1,27 @@
 """CTs and samples, in HU, from and to files."""
 
+import math
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
 from ConformalBoundsLib.errors import UserError
-from ConformalBoundsLib.formats.dicom_series import Series
+from ConformalBoundsLib.formats.dicom_series import Series, is_dicom
 from ConformalBoundsLib.formats.placement import Placement
 from ConformalBoundsLib.formats.volume_files import (
     VolumeFile,
+    is_volume_file,
     placement_of,
     volume_files,
     write_volume_file,
 )
+from ConformalBoundsLib.machine import require_memory
 from ConformalBoundsLib.volume import AIR_HU, Volume
 
 SAMPLE_FIELD = "ConformalBounds_Sample"
 LOWEST_HU, HIGHEST_HU = -1024, 32767
+PADDING = LOWEST_HU - 1
 NOTE_FIELD, NIFTI_NOTE = "ConformalBounds_Note", "ITK_FileNotes"
 ILLUSTRATIONS = ("SYNTHETIC", "pixel-wise")
 DICOM_MODALITY = "0008|0060"
@@ -38,7 +42,7 @@ def _opened(path: Path) -> VolumeFile | Series:
     if not path.exists():
         raise UserError(f"There is no file or folder at {path}.")
     if path.is_file():
-        return VolumeFile(path)
+        return Series(path) if not is_volume_file(path) and is_dicom(path) else VolumeFile(path)
     files = volume_files(path)
     if len(files) > 1:
         raise UserError(f"{path} holds {len(files)} volume files. Name the one that is the CT.")
@@ -63,19 +67,22 @@ def read_placement(path: Path) -> Placement:
 
 
 def read_image(path: Path) -> Image:
-    """Read a DICOM folder or a volume file. Padding below −1024 HU becomes air."""
+    """Read a DICOM folder or a volume file. Padding beyond the range of HU becomes air."""
     source = _opened(path)
     fields = source.fields if isinstance(source, VolumeFile) else {}
     if fields.get(DICOM_MODALITY, "CT").strip() != "CT":
         raise UserError(f"{path} is an {fields[DICOM_MODALITY].strip()} image, not a CT.")
     if min(source.placement.shape) < 2:
         raise UserError(f"{path} is a single slice. For a DICOM series, name its folder.")
+    require_memory(16 * math.prod(source.placement.shape), f"Reading {path}")
     values = source.values().astype(np.float32, copy=False)
     if not np.isfinite(values).all():
         raise UserError(f"{path} has voxels that are not numbers. Set them to −1000 HU.")
-    if values.min() > -500:
+    values[(values < LOWEST_HU) | (values > HIGHEST_HU)] = PADDING
+    if not ((values > PADDING) & (values < -500)).any():
         raise UserError(
-            f"{path} is not a CT in HU: its lowest value is {values.min():g}, and air is −1000. "
+            f"{path} is not a CT in HU: apart from any padding, "
+            "nothing in it is near −1000, as air is. "
             "Export it with its rescale slope and intercept applied."
         )
     volume = source.placement.to_patient(np.maximum(values, LOWEST_HU), outside=AIR_HU)

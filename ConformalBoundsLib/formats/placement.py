@@ -13,6 +13,14 @@ MOST_VOXELS = 600_000_000
 ALIGNED_WITHIN_MM = 0.05  # over the whole image
 
 
+def check_size(shape: tuple[int, ...]) -> None:
+    if np.prod(shape, dtype=float) > MOST_VOXELS:
+        raise UserError(
+            f"The image has {' × '.join(map(str, shape))} voxels, and the limit is "
+            f"{MOST_VOXELS:,}. Crop it to the thorax, or resample it."
+        )
+
+
 @dataclass(frozen=True, eq=False)
 class Placement:
     """Voxel [i, j, k] of a file lies at origin + steps @ (i, j, k). Steps may be sheared."""
@@ -22,11 +30,7 @@ class Placement:
     origin_mm: Array
 
     def __post_init__(self) -> None:
-        if np.prod(self.shape, dtype=float) > MOST_VOXELS:
-            raise UserError(
-                f"The image has {' × '.join(map(str, self.shape))} voxels, and the limit is "
-                f"{MOST_VOXELS:,}. Crop it to the thorax, or resample it."
-            )
+        check_size(self.shape)
         if not np.isfinite(self.steps_mm).all() or abs(np.linalg.det(self.steps_mm)) < 1e-9:
             raise UserError("The image's header gives its voxels no size. Export it again.")
 
@@ -55,7 +59,9 @@ class Placement:
             shape = tuple(self.shape[axis] for axis in self._order)
             return Grid(shape, triple(np.abs(steps.diagonal())), triple(corners.min(axis=0)))
         spacing = np.linalg.norm(steps, axis=0)
-        return Grid.covering(corners.min(axis=0), corners.max(axis=0), spacing)
+        grid = Grid.covering(corners.min(axis=0), corners.max(axis=0), spacing)
+        check_size(grid.shape)
+        return grid
 
     def to_patient(self, values: Array, outside: float) -> Volume:
         grid = self.grid

@@ -6,12 +6,13 @@ from xml.etree import ElementTree
 
 import numpy as np
 
-from ConformalBoundsLib.ct.geometry import View
+from ConformalBoundsLib.ct.geometry import MOST_VIEWS, View
 from ConformalBoundsLib.errors import UserError
 from ConformalBoundsLib.formats.files import write_text
 from ConformalBoundsLib.volume import Array
 
 ROOT = "RTKThreeDCircularGeometry"
+LARGEST_BYTES = 10_000_000
 UNMODELLED = {
     "OutOfPlaneAngle": "a tilted orbit",
     "InPlaneAngle": "a detector turned in its own plane",
@@ -20,6 +21,8 @@ UNMODELLED = {
 
 
 def read_views(path: Path) -> tuple[View, ...]:
+    if path.stat().st_size > LARGEST_BYTES:
+        raise UserError(f"{path} is too large for a geometry of up to {MOST_VIEWS} views.")
     try:
         root = ElementTree.parse(path).getroot()
     except (ElementTree.ParseError, LookupError, ValueError) as error:
@@ -27,12 +30,15 @@ def read_views(path: Path) -> tuple[View, ...]:
     projections = root.findall("Projection")
     if root.tag != ROOT or not projections:
         raise UserError(f"{path} is not an RTK circular geometry with projections.")
-    return tuple(_view(projection, root, path) for projection in projections)
+    if len(projections) > MOST_VIEWS:
+        raise UserError(f"{path} has {len(projections)} views, and the limit is {MOST_VIEWS}.")
+    shared = {child.tag: child.text or "" for child in root}
+    return tuple(_view(projection, shared, path) for projection in projections)
 
 
-def _view(projection: ElementTree.Element, root: ElementTree.Element, path: Path) -> View:
+def _view(projection: ElementTree.Element, shared: dict[str, str], path: Path) -> View:
     def number(tag: str) -> float:
-        text = projection.findtext(tag, root.findtext(tag, "0"))
+        text = projection.findtext(tag, shared.get(tag, "0"))
         try:
             value = float(text)
         except ValueError:
@@ -54,7 +60,7 @@ def _view(projection: ElementTree.Element, root: ElementTree.Element, path: Path
         (number("ProjectionOffsetX"), number("ProjectionOffsetY")),
         (number("SourceOffsetX"), number("SourceOffsetY")),
     )
-    if not 200 <= view.source_to_isocentre_mm <= view.source_to_detector_mm:
+    if not 200 <= view.source_to_isocentre_mm <= view.source_to_detector_mm <= 20_000:
         raise UserError(
             f"{path} puts the isocentre {view.source_to_isocentre_mm:g} and the detector "
             f"{view.source_to_detector_mm:g} from the source. Both must be given, in mm, "

@@ -1,24 +1,29 @@
-"""A scan's folder: `projections.mha`, RTK's `geometry.xml` and an optional `scan.json`."""
+"""A scan's folder: its projections, RTK's `geometry.xml` and an optional `scan.json`."""
 
 from contextlib import suppress
-from dataclasses import asdict, replace
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 
-from ConformalBoundsLib.ct.geometry import ROOM_AXES, WATER_PER_MM, Detector, Geometry, Noise, Scan
+from ConformalBoundsLib.ct.geometry import ROOM_AXES, WATER_PER_MM, Geometry, Noise, Scan
 from ConformalBoundsLib.errors import UserError
 from ConformalBoundsLib.field_of_view import FieldOfView
-from ConformalBoundsLib.formats.files import JsonFormat, damage_reported
+from ConformalBoundsLib.formats.files import Json, JsonFormat, damage_reported, read_json
 from ConformalBoundsLib.formats.placement import Placement
+from ConformalBoundsLib.formats.projections import (
+    find_stack,
+    read_projections,
+    without_stuck_pixels,
+)
 from ConformalBoundsLib.formats.rtk_geometry import read_views, write_views
 from ConformalBoundsLib.formats.typed import from_mapping
-from ConformalBoundsLib.formats.volume_files import VolumeFile, write_volume_file
-from ConformalBoundsLib.volume import Array, triple
+from ConformalBoundsLib.formats.volume_files import write_volume_file
+from ConformalBoundsLib.volume import triple
 
 PROJECTIONS, GEOMETRY, DETAILS = "projections.mha", "geometry.xml", "scan.json"
 FORMAT = JsonFormat("scan", 1)
-LARGEST_LINE_INTEGRAL = 30  # 1.5 m of water
 
 
 def is_scan(path: Path) -> bool:
@@ -28,51 +33,59 @@ def is_scan(path: Path) -> bool:
 def scan_identity(folder: Path) -> dict[str, str]:
     """Whose a scan is, without reading it. A damaged file is left for `read_scan` to report."""
     with suppress(UserError, TypeError, ValueError):
-        return dict(FORMAT.read(folder / DETAILS).get("identity", {}))
+        return dict(_details(folder).get("identity", {}))
     return {}
+
+
+def states_position(folder: Path) -> bool:
+    return "patient_position" in _details(folder)
 
 
 def read_scan(folder: Path, water_per_mm: float = WATER_PER_MM) -> Scan:
     """`water_per_mm` stands unless the scan gives its own."""
-    for name in (PROJECTIONS, GEOMETRY):
-        if not (folder / name).is_file():
-            raise UserError(
-                f"{folder} has no {name}. A scan is a folder with {PROJECTIONS} and {GEOMETRY}."
-            )
-    views = read_views(folder / GEOMETRY)
-    projections, detector = _read_projections(folder / PROJECTIONS)
+    stack = find_stack(folder, "projections") if folder.is_dir() else None
+    if stack is None or not (folder / GEOMETRY).is_file():
+        raise UserError(
+            f"{folder} has no {GEOMETRY if stack else PROJECTIONS}. "
+            f"A scan is a folder with {PROJECTIONS} and {GEOMETRY}."
+        )
+    views, details = read_views(folder / GEOMETRY), _details(folder)
+    layout = from_mapping(
+        _Layout(),
+        {key: details.pop(key) for key in vars(_Layout()) if key in details},
+        str(folder / DETAILS),
+    )
+    if min(layout.pixel_mm) < 0:
+        raise UserError(f"pixel_mm in {folder / DETAILS} must be positive.")
+    projections, detector = read_projections(
+        stack, layout.pixel_mm if all(layout.pixel_mm) else None, layout.first_row == "top"
+    )
     if len(projections) != len(views):
         raise UserError(
             f"{folder} has {len(projections)} projections but {len(views)} angles. "
             "Use the geometry that was saved with these projections."
         )
     scan = Scan(projections, Geometry(views, detector), water_per_mm=water_per_mm)
-    return _with_details(scan, folder / DETAILS) if (folder / DETAILS).exists() else scan
+    scan = _with_details(scan, details, folder / DETAILS)
+    return scan if scan.simulated else replace(scan, projections=without_stuck_pixels(projections))
 
 
-def _read_projections(path: Path) -> tuple[Array, Detector]:
-    file = VolumeFile(path)
-    steps = file.placement.steps_mm
-    if np.abs(steps - np.diag(steps.diagonal())).max() > 1e-6:
-        raise UserError(
-            f"The axes of {path} are turned. They must be u, v and the view, in that order."
-        )
-    values = file.values().astype(np.float32)
-    if not np.isfinite(values).all() or values.max() > LARGEST_LINE_INTEGRAL:
-        raise UserError(
-            f"{path} must hold finite line integrals, −log(counts / counts in air), "
-            "which stay under "
-            f"{LARGEST_LINE_INTEGRAL}. Its largest value is {values.max():g}."
-        )
-    (columns, rows), pitch = values.shape[:2], steps.diagonal()[:2]
-    centre = file.placement.origin_mm[:2] + pitch * [columns - 1, rows - 1] / 2
-    values = np.flip(values, tuple(np.flatnonzero(pitch < 0).tolist()))
-    detector = Detector((columns, rows), tuple(np.abs(pitch).tolist()), tuple(centre.tolist()))
-    return np.ascontiguousarray(values.transpose(2, 0, 1)), detector
+@dataclass(frozen=True)
+class _Layout:
+    pixel_mm: tuple[float, float] = (0.0, 0.0)
+    first_row: Literal["bottom", "top"] = "bottom"
 
 
-def _with_details(scan: Scan, path: Path) -> Scan:
-    details = FORMAT.read(path)
+def _details(folder: Path) -> Json:
+    """One that is typed by hand need not name its format."""
+    path = folder / DETAILS
+    typed = read_json(path, "scan") if path.exists() else {}
+    return FORMAT.untagged(
+        FORMAT.tagged({key.strip().lower(): v for key, v in typed.items()}), path
+    )
+
+
+def _with_details(scan: Scan, details: Json, path: Path) -> Scan:
     with damage_reported(path):
         position = details.pop("patient_position", "HFS").upper()
         if position not in ROOM_AXES:
@@ -93,6 +106,8 @@ def _with_details(scan: Scan, path: Path) -> Scan:
         )
     if details:
         raise UserError(f"{path} has unknown keys: {', '.join(details)}. Correct or remove them.")
+    if not np.isfinite([*isocentre, *(scan.length_mm or ())]).all():
+        raise UserError(f"{path} has a position that is not a number.")
     if not 0.01 <= scan.water_per_mm <= 0.05:
         raise UserError(
             f"water_per_mm in {path} must be between 0.01 and 0.05; it is usually near 0.02."

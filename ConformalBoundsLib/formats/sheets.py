@@ -4,6 +4,7 @@ import csv
 import io
 import re
 import zipfile
+import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -13,8 +14,9 @@ import ftfy
 from ConformalBoundsLib.errors import UserError
 from ConformalBoundsLib.formats.files import write_text
 
-SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx")
-LARGEST_BYTES = 200_000_000
+SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".xlsm", ".xls", ".ods")
+LARGEST_BYTES = 50_000_000
+LARGEST_UNPACKED_BYTES = 200_000_000
 Rows = list[list[str]]
 
 _GROUPING = re.compile(r"[\s'’]")
@@ -31,7 +33,9 @@ def readings(path: Path) -> Iterator[tuple[Rows, str]]:
         raise UserError(
             f"{path} is larger than the limit for a table, {LARGEST_BYTES // 10**6} MB."
         )
-    if path.suffix.lower() == ".xlsx":
+    if path.suffix.lower() in (".xls", ".ods"):
+        raise UserError(f"{path} is in a format that is not read. Save it as .xlsx or CSV.")
+    if path.suffix.lower() in (".xlsx", ".xlsm"):
         yield from ((rows, ",") for rows in _sheets(path))
         return
     text = read_text(path)
@@ -47,20 +51,31 @@ def readings(path: Path) -> Iterator[tuple[Rows, str]]:
 
 def read_text(path: Path) -> str:
     """A text file in whichever encoding an editor or a spreadsheet saved it."""
-    return ftfy.guess_bytes(path.read_bytes())[0].removeprefix("\ufeff")
+    try:
+        return ftfy.guess_bytes(path.read_bytes())[0].removeprefix("\ufeff")
+    except UnicodeError as error:
+        raise UserError(f"{path} is damaged, or is not text. Save it again as UTF-8.") from error
 
 
 def _sheets(path: Path) -> Iterator[Rows]:
     import openpyxl
 
     try:
+        with zipfile.ZipFile(path) as archive:
+            if sum(part.file_size for part in archive.infolist()) > LARGEST_UNPACKED_BYTES:
+                raise UserError(
+                    f"{path} unpacks to more than the limit, {LARGEST_UNPACKED_BYTES // 10**6} MB."
+                )
         book = openpyxl.load_workbook(io.BytesIO(path.read_bytes()), read_only=True, data_only=True)
-    except (zipfile.BadZipFile, KeyError) as error:
+        for sheet in book.worksheets:
+            sheet.reset_dimensions()  # some programs state a size that is not the sheet's
+            yield [
+                ["" if cell is None else str(cell).strip() for cell in row] for row in sheet.values
+            ]
+    except (zipfile.BadZipFile, KeyError, SyntaxError, zlib.error) as error:
         raise UserError(
             f"{path} is not an Excel workbook. Save it again as .xlsx or CSV."
         ) from error
-    for sheet in book.worksheets:
-        yield [["" if cell is None else str(cell).strip() for cell in row] for row in sheet.values]
 
 
 def number_reader(cells: Iterable[str], separator: str, path: Path) -> Callable[[str], float]:

@@ -13,6 +13,7 @@ from ConformalBoundsLib.formats import sheets
 from ConformalBoundsLib.metrics.names import tidied, unit_of
 
 PATIENT, SAMPLE, TRUTH = "patient", "sample", "truth"
+MOST_ROWS = 500_000
 Values = dict[str, float]
 
 
@@ -36,7 +37,7 @@ def is_table(path: Path) -> bool:
 def read_table(path: Path, need_truth: bool) -> dict[str, Rows]:
     """The rows of each patient, by name. Every cell that is needed must hold a finite number."""
     header, body, separator = find_table(path, [PATIENT, SAMPLE])
-    keys = [cell.lower() for cell in header]
+    keys = list(map(key_of, header))
     columns = {
         i: tidied(name)
         for i, name in enumerate(header)
@@ -87,12 +88,22 @@ def read_table(path: Path, need_truth: bool) -> dict[str, Rows]:
     return patients
 
 
+def key_of(heading: str) -> str:
+    """`Patient ID` is the patient, and `Sample no.` the sample."""
+    found = re.fullmatch(rf"({PATIENT}|{SAMPLE})[\s_-]*(id|no\.?|nr\.?|number|#)?", heading.lower())
+    return found[1] if found else heading.lower()
+
+
 def find_table(path: Path, needed: list[str]) -> tuple[list[str], sheets.Rows, str]:
     """The header that has these columns and more, the rows below it, and the separator."""
     for rows, separator in sheets.readings(path):
         for index, header in enumerate(rows):
-            if len(header) > 1 and set(needed) <= {cell.lower() for cell in header}:
+            if len(header) > 1 and set(needed) <= set(map(key_of, header)):
                 body = [row for row in rows[index + 1 :] if any(row) and row != header]
+                if len(body) > MOST_ROWS:
+                    raise UserError(
+                        f"{path} has {len(body):,} rows, and the limit is {MOST_ROWS:,}."
+                    )
                 return header, body, separator
     raise UserError(
         f"{path} has no header row with the columns {' and '.join(map(repr, needed))}. Add one."
@@ -117,7 +128,7 @@ def _check_columns(names: list[str], path: Path) -> None:
 def _sample_number(label: str, patient: str, path: Path) -> int | None:
     if label.lower() == TRUTH:
         return None
-    whole = re.fullmatch(r"(\d{1,9})([.,]0+)?", label)
+    whole = re.fullmatch(r"(?:sample[\s_-]*)?([0-9]{1,9})([.,]0+)?", label.lower())
     if not whole:
         raise UserError(
             f"Patient {patient} in {path} has sample '{label}'. It must be a number or '{TRUTH}'."

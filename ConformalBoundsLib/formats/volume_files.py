@@ -1,5 +1,9 @@
 """Volume files (NRRD, NIfTI, MetaImage and the like), through SimpleITK."""
 
+import gzip
+import math
+import os
+import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -39,10 +43,14 @@ def stem(path: Path) -> str:
 
 
 @contextmanager
-def _unreadable_reported(path: Path) -> Iterator[None]:
+def unreadable_reported(path: Path) -> Iterator[None]:
+    """ITK reports all faults alike, but one of the machine's must not pass for a damaged file."""
+    path.open("rb").close()
     try:
         yield
     except RuntimeError as error:
+        if "allocate" in str(error) or "bad_alloc" in str(error):
+            raise MemoryError from error
         reason = str(error).strip().splitlines()[-1].removeprefix("sitk::ERROR: ")
         raise UserError(
             f"{path} is damaged, or is not an image that can be read. {reason}"
@@ -58,7 +66,7 @@ class VolumeFile:
         self.path = path
         self._reader = reader = sitk.ImageFileReader()
         reader.SetFileName(str(path))
-        with _unreadable_reported(path):
+        with unreadable_reported(path):
             reader.ReadImageInformation()
         size, axes = reader.GetSize(), reader.GetDimension()
         if axes < 3 or np.prod(size[3:]) > 1:
@@ -70,9 +78,24 @@ class VolumeFile:
 
     def layers(self) -> Array:
         """The voxels as [component, i, j, k]."""
-        with _unreadable_reported(self.path):
+        with unreadable_reported(self.path):
             values = sitk.GetArrayFromImage(self._reader.Execute())
+        self._check_whole()
         return np.asarray(values.reshape(*self.placement.shape[::-1], self.components).T)
+
+    def _check_whole(self) -> None:
+        """ITK fills the rest of a NIfTI file that is cut short with zeros, which are water."""
+        name = self.path.name.lower()
+        if not name.endswith((".nii", ".nii.gz")):
+            return
+        stored = math.prod(self.placement.shape) * int(self.fields["bitpix"]) // 8
+        try:
+            with gzip.open(self.path) if name.endswith(".gz") else self.path.open("rb") as file:
+                is_whole = file.seek(0, os.SEEK_END) >= float(self.fields["vox_offset"]) + stored
+        except (EOFError, gzip.BadGzipFile, zlib.error):
+            is_whole = False
+        if not is_whole:
+            raise UserError(f"{self.path} is damaged: it is cut short. Copy it again.")
 
     def values(self) -> Array:
         if self.components != 1:

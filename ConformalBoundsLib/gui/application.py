@@ -86,7 +86,7 @@ def dicom_identity(volume: Any) -> dict[str, str]:
         if instances and slicer.dicomDatabase
         else ""
     )
-    header = next(headers(Path(file)), None) if file else None
+    header = next(headers([Path(file)]), None) if file else None
     if header is None:
         return {}
     if header.get("Manufacturer") == MANUFACTURER:
@@ -109,7 +109,7 @@ def database_ct_series() -> list[tuple[str, list[str]]]:
     ]
     for series in (one for study in studies for one in database.seriesForStudy(study)):
         files = list(database.filesForSeries(series))
-        header = next(headers(Path(files[0])), None) if len(files) > 1 else None
+        header = next(headers([Path(files[0])]), None) if len(files) > 1 else None
         if header and header.get("Modality") == "CT":
             words = (
                 header.get(key, "")

@@ -72,8 +72,14 @@ class MriLogic:
         image, error, reference = map(self.node, ("reconstruction", ERROR, "reference"))
         self.result = None
         if image and error:
-            volumes = as_volume(image), as_volume(error), as_volume(reference) if reference else None
-            self.result = MriResult(calibration, MriCase(**record["case"]), record["gamma"], record["delta"], *volumes)
+            volumes = (
+                as_volume(image),
+                as_volume(error),
+                as_volume(reference) if reference else None,
+            )
+            self.result = MriResult(
+                calibration, MriCase(**record["case"]), record["gamma"], record["delta"], *volumes
+            )
 
     def node(self, role: str) -> Any:
         own = (n for n in slicer.mrmlScene.GetNodes() if n.GetAttribute(TOKEN) == self._token)

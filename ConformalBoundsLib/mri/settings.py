@@ -40,7 +40,7 @@ class ModelSettings:
     solver_steps: int = 4
     error_filters: int = 32
     single_iteration_steps: int = 400
-    unrolled_steps: int = 3600
+    unrolled_steps: int = 2600
     error_steps: int = 3000
 
 

@@ -1,6 +1,7 @@
 """Scans and samples by a protocol. Every draw comes from the seed, the patient and the sample."""
 
 import hashlib
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
@@ -13,6 +14,7 @@ from ConformalBoundsLib.ct.geometry import Detector, Geometry, Scan, View, relat
 from ConformalBoundsLib.ct.simulation import simulate, view_angles_deg
 from ConformalBoundsLib.filters import centre_mm
 from ConformalBoundsLib.formats.images import HIGHEST_HU, LOWEST_HU, Image
+from ConformalBoundsLib.machine import require_memory
 from ConformalBoundsLib.volume import AIR_HU, Grid, Triple, Volume
 from ConformalBoundsLib.workflow import stages
 from ConformalBoundsLib.workflow.protocol import Protocol, ScanSettings
@@ -37,6 +39,7 @@ def scan_digest(scan: Scan) -> str:
 def simulate_scan(ct: Image, protocol: Protocol, seed: int, number: int = 1) -> Scan:
     """The patient's scan. In a repeat-scan ensemble each sample's number gives another."""
     settings, digest = protocol.scan, ct.volume.digest()
+    require_memory(24 * settings.views * math.prod(settings.detector_pixels), "Simulating the scan")
     rng = _generator(seed, digest, SCANNING, number)
     angles = settings.start_deg + view_angles_deg(
         settings.views, settings.arc_deg, settings.angles == "even", rng
@@ -101,6 +104,7 @@ def reconstruct_samples(
         grid = support.natural_grid(scan, protocol.reconstruction.voxel_mm)
     else:
         grid = support.extended_grid(scan, like)
+    require_memory(40 * math.prod(grid.shape) + 4 * scan.projections.nbytes, "Reconstructing")
     wanted = like or support.seen_part(scan, grid)
     own = max(numbers[0], 0) if protocol.ensemble.kind == "repeat-scan" else 0
     rng = _generator(seed, scan_digest(scan), COMMON_FIT, own)

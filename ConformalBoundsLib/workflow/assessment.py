@@ -67,6 +67,7 @@ class Assessor:
         """Store an image's contours, dose and metrics, or the rule's reason for refusing it."""
         examination = Examination(given, self.protocol)
         try:
+            examination.check_orientation()
             record = assess(examination, self._own_metrics, self.functions)
             contours = examination.contours(metric.structure for metric in self.ensemble_metrics)
         except AnatomyError as error:

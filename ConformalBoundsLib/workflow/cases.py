@@ -8,12 +8,13 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ConformalBoundsLib.ct.geometry import ROOM_AXES, Scan
+from ConformalBoundsLib.ct.plausibility import check_fit
 from ConformalBoundsLib.errors import AnatomyError, MismatchError, UserError
 from ConformalBoundsLib.field_of_view import FieldOfView
 from ConformalBoundsLib.formats.exports import holds_reconstructions
 from ConformalBoundsLib.formats.files import JsonFormat, damage_reported
 from ConformalBoundsLib.formats.images import read_full_ct
-from ConformalBoundsLib.formats.scans import DETAILS, is_scan, read_scan, write_scan
+from ConformalBoundsLib.formats.scans import is_scan, read_scan, states_position, write_scan
 from ConformalBoundsLib.formats.typed import from_mapping
 from ConformalBoundsLib.progress import Progress
 from ConformalBoundsLib.workflow.acquisition import scan_digest, simulate_scan
@@ -23,6 +24,7 @@ from ConformalBoundsLib.workflow.identity import Identity, merged
 from ConformalBoundsLib.workflow.matching import check_scan
 from ConformalBoundsLib.workflow.protocol import differences
 from ConformalBoundsLib.workflow.ready import ready_exports
+from ConformalBoundsLib.workflow.resuming import SAMPLE_KEYS, SCAN_KEYS
 from ConformalBoundsLib.workflow.samples import AS_MEASURED, TRUTH, Record, SampleFolder
 from ConformalBoundsLib.workflow.stages import EXTERNAL
 from ConformalBoundsLib.workflow.tasks import (
@@ -34,14 +36,6 @@ from ConformalBoundsLib.workflow.tasks import (
 
 ENSEMBLE = "ensemble.json"
 ENSEMBLE_FORMAT = JsonFormat("ensemble", 1)
-RECONSTRUCTION_KEYS = (
-    "scan.",
-    "noise.",
-    "reconstruction.",
-    "ensemble.",
-    "revision.simulation",
-    "revision.reconstruction",
-)
 Tasks = dict[int, Callable[[], Record]]
 
 
@@ -86,7 +80,8 @@ def open_case(
     if is_scan(path):
         scan = read_scan(path, protocol.scan.water_per_mm)
         check_scan(scan, protocol)
-        if not (path / DETAILS).exists():
+        check_fit(scan)
+        if not states_position(path):
             position = given.get("PatientPosition", scan.geometry.patient_position)
             if position not in ROOM_AXES:
                 raise UserError(f"The patient position must be one of: {', '.join(ROOM_AXES)}.")
@@ -124,7 +119,7 @@ def _reconstructions(path: Path, assessor: Assessor, given: Identity) -> ImageCa
             expected = {
                 k: v
                 for k, v in assessor.protocol.process().items()
-                if k.startswith(RECONSTRUCTION_KEYS)
+                if k.startswith((*SCAN_KEYS, *SAMPLE_KEYS))
             }
             if (
                 changed := "; ".join(differences(expected, origin["process"]))

@@ -1,13 +1,12 @@
 """Commissioning: every patient's truth and samples, into a study that resumes where it stopped."""
 
-import shutil
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
-from ConformalBoundsLib.errors import MismatchError, UserError
+from ConformalBoundsLib.errors import UserError
 from ConformalBoundsLib.formats.files import locked, private_folder, visible_entries
 from ConformalBoundsLib.formats.tables import Rows, write_table
 from ConformalBoundsLib.formats.typed import suggestion
@@ -22,7 +21,8 @@ from ConformalBoundsLib.workflow.executors import local_executor, run_all
 from ConformalBoundsLib.workflow.likeness import typical
 from ConformalBoundsLib.workflow.protocol import Protocol, differences, fingerprint, revised
 from ConformalBoundsLib.workflow.ready import protocol_for_cohort, ready_exports
-from ConformalBoundsLib.workflow.samples import TRUTH, Record
+from ConformalBoundsLib.workflow.resuming import Stage, changed_stages, discard
+from ConformalBoundsLib.workflow.samples import TRUTH, Record, SampleFolder
 from ConformalBoundsLib.workflow.stages import EXTERNAL
 from ConformalBoundsLib.workflow.study import Member, Study
 from ConformalBoundsLib.workflow.tasks import (
@@ -70,31 +70,43 @@ def _opened(out: Path, patients: dict[str, Path], options: Options) -> Study:
         protocol = revised(protocol, {"dose": {"side": options.side}})
     protocol = protocol_for_cohort(protocol, patients)
     protocol = revised(protocol, {"metrics": [*protocol.metrics, *options.added_metrics]})
-    changed = differences(study.process, protocol.process()) if study else []
-    if study and options.seed not in (None, study.seed):
-        changed.append(f"the seed is {options.seed}, not {study.seed}")
-    if study and changed and any(member.digest for member in study.members):
-        raise MismatchError(
-            f"{out} was started otherwise: {'; '.join(changed)}. Commission into a new folder."
-        )
-    if changed:
-        # Nobody was enrolled, so there is nothing to keep but scans and truths of the old settings.
-        shutil.rmtree(out / studies.PATIENTS, ignore_errors=True)
-        study = None
-    study = (
-        replace(study, complete=False)
-        if study
-        else Study(out, protocol, protocol.process(), options.seed or 0)
-    )
-    # New metrics are stored only after enrolment, so one that cannot be measured does not stay.
-    studies.save_study(study)
     for name, reason in options.exclusions.items():
         if name not in patients or not reason.strip():
             raise UserError(
                 f"To exclude '{name}', name a patient and give a reason. "
                 f"{suggestion(name, patients)}"
             )
+    functions_for(protocol.metrics, options.functions)
+    study = (
+        _revised(study, protocol, options.seed)
+        if study
+        else Study(out, protocol, protocol.process(), options.seed or 0)
+    )
+    # New metrics are stored only after enrolment, so one that cannot be measured does not stay.
+    studies.save_study(study)
     return replace(study, protocol=protocol, exclusions={**study.exclusions, **options.exclusions})
+
+
+def _revised(study: Study, protocol: Protocol, seed: int | None) -> Study:
+    """Discard what a changed protocol, seed or stage would make otherwise.
+
+    The old table is kept.
+    """
+    study, process = replace(study, complete=False), protocol.process()
+    seed = study.seed if seed is None else seed
+    stages = changed_stages(study.process, process) | (
+        {Stage.SCANS} if seed != study.seed else set()
+    )
+    if not stages:
+        return study
+    studies.save_study(study)
+    if (table := study.folder / studies.TABLE).exists():
+        table.replace(table.with_stem(f"metrics-{fingerprint(study.process)}-seed-{study.seed}"))
+    changes = "; ".join(differences(study.process, process)) or f"the seed is {seed}"
+    study.log(f"Making the {min(stages).name.lower()} again: {changes}.")
+    for path in (study.folder / studies.PATIENTS).glob("*"):
+        discard(SampleFolder(path), stages)
+    return replace(study, protocol=protocol, process=process, seed=seed)
 
 
 def _run(

@@ -4,6 +4,8 @@ from collections import Counter
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import numpy as np
+
 from ConformalBoundsLib.ct.geometry import Scan
 from ConformalBoundsLib.errors import UserError
 from ConformalBoundsLib.formats.files import visible_entries
@@ -15,6 +17,7 @@ from ConformalBoundsLib.workflow.findings import Given, read_given
 from ConformalBoundsLib.workflow.identity import person
 from ConformalBoundsLib.workflow.matching import check_scan
 from ConformalBoundsLib.workflow.ready import ready_exports
+from ConformalBoundsLib.workflow.resuming import Stage, discard
 from ConformalBoundsLib.workflow.samples import TRUTH
 from ConformalBoundsLib.workflow.stages import EXTERNAL
 from ConformalBoundsLib.workflow.study import (
@@ -89,20 +92,22 @@ class EnrolTask:
             return Member(self.name, "", EXCLUDED_ON_FULL_CT, str(error))
         digest = ct.volume.digest()
         folder = self.study.samples(digest)
-        truth = self.assessor.stored(folder, TRUTH) or self.assessor.assess_into(
-            folder, TRUTH, Given(ct.volume)
+        # The digest is of the voxels alone, and a corrected header moves them.
+        place = np.round([*ct.volume.grid.spacing_mm, *ct.volume.grid.origin_mm], 3)
+        source, earlier = " ".join(map(str, place + 0)), folder.record(TRUTH)
+        if earlier and earlier.source != source:
+            discard(folder, set(Stage))
+        truth = self.assessor.stored(folder, TRUTH, source) or self.assessor.assess_into(
+            folder, TRUTH, Given(ct.volume), source
         )
         if truth.refusal:
             return Member(self.name, digest, EXCLUDED_ON_FULL_CT, truth.refusal)
 
         own = self._own_scan()
+        if (folder.scan / GEOMETRY).exists() and not _is_same(read_scan(folder.scan), own):
+            discard(folder, {Stage.SCANS})
         if not (folder.scan / GEOMETRY).exists():
             write_scan(folder.scan, own or simulate_scan(ct, protocol, self.study.seed))
-        elif scan_digest(read_scan(folder.scan)) != (scan_digest(own) if own else digest):
-            raise UserError(
-                f"The scan of patient {self.name} is not the one that this study used. "
-                "Put that one back, or commission into a new folder."
-            )
         return Member(
             self.name,
             digest,
@@ -115,6 +120,8 @@ class EnrolTask:
 
     def _own_scan(self) -> Scan | None:
         """The measured scan that a patient's folder may hold beside the full CT."""
+        from ConformalBoundsLib.ct.plausibility import check_fit
+
         folders = (
             [path for path in visible_entries(self.path) if is_scan(path)]
             if self.path.is_dir()
@@ -127,9 +134,20 @@ class EnrolTask:
             if scan is None or scan.simulated:
                 return None
             check_scan(scan, self.study.protocol)
+            check_fit(scan)
         except UserError as error:
             raise UserError(f"Patient {self.name}: {error}") from error
         return replace(scan, source_digest=None)
+
+
+def _is_same(stored: Scan, own: Scan | None) -> bool:
+    if own is None or stored.projections.shape != own.projections.shape:
+        return own is None and stored.simulated
+    pairs = (
+        (stored.projections, own.projections),
+        (stored.geometry.frames_mm(), own.geometry.frames_mm()),
+    )
+    return not stored.simulated and all(np.allclose(*pair, atol=1e-4) for pair in pairs)
 
 
 def registered(study: Study, offered: list[Member]) -> list[Member]:

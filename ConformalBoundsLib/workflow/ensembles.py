@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from ConformalBoundsLib.ct.backend import backend_for
+from ConformalBoundsLib.ct.plausibility import check_fit
 from ConformalBoundsLib.errors import MismatchError
 from ConformalBoundsLib.formats import scans
 from ConformalBoundsLib.formats.images import read_image, read_placement, write_image
@@ -54,7 +55,9 @@ def reconstruct_into(
         check_can_make_ensemble(scan, protocol)
     stages.reconstructor(protocol.reconstruction.method)
     backend_for(device)
-    seconds = 0.0
+    start = time.perf_counter()
+    check_fit(scan)
+    seconds = time.perf_counter() - start
     with staged(
         out, ENSEMBLE, lambda old: ENSEMBLE_FORMAT.read(old).get("digest") == digest, SAMPLE_FILES
     ) as scratch:

@@ -3,23 +3,24 @@
 import math
 import multiprocessing
 import os
+import queue
 import signal
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Executor, ProcessPoolExecutor, as_completed
+from concurrent.futures import Executor, Future, ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import contextmanager
 from typing import TypeVar
 
-import psutil
 from threadpoolctl import threadpool_limits
 
+from ConformalBoundsLib import machine
 from ConformalBoundsLib.errors import UserError
 from ConformalBoundsLib.progress import Progress
 from ConformalBoundsLib.workflow.protocol import Protocol
 
 Outcome = TypeVar("Outcome")
-BYTES_PER_WORKER = 1_500_000_000
+PATIENCE_SECONDS = 2 * 3600
 
 
 def _start_worker(threads: int) -> None:
@@ -37,8 +38,15 @@ def _exit_with_parent() -> None:
         os._exit(1)
 
 
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+def _bytes_per_worker(protocol: Protocol) -> int:
+    """For a full CT, or for a large patient's reconstruction and projections."""
+    voxels = 500 * 400 * 500 / protocol.reconstruction.voxel_mm**3
+    return int(
+        max(
+            1.5e9,
+            3e8 + 45 * voxels + 24 * protocol.scan.views * math.prod(protocol.scan.detector_pixels),
+        )
+    )
 
 
 def estimate_text(protocol: Protocol, patients: int) -> str:
@@ -48,7 +56,10 @@ def estimate_text(protocol: Protocol, patients: int) -> str:
         (5 / protocol.reconstruction.voxel_mm) ** 3,
     )
     minutes, gigabytes = (
-        samples * (0.8 + 1.4 * voxels) / _cores() / 60,
+        samples
+        * (0.8 + (1.1 if protocol.ensemble.kind == "repeat-scan" else 0.7) * voxels)
+        / machine.cores()
+        / 60,
         samples * (1.5 + 0.7 * voxels) / 1000,
     )
     return (
@@ -62,12 +73,17 @@ def local_executor(protocol: Protocol, most_tasks: int) -> Iterator[Executor]:
     """A process for each core that there is work and memory for. Spare cores become threads."""
     if protocol.anatomy.segmenter == "totalsegmentator":
         most_tasks = 1  # it needs many gigabytes, and all its runs rewrite one settings file
-    cores = _cores()
-    workers = max(min(cores, most_tasks, psutil.virtual_memory().available // BYTES_PER_WORKER), 1)
-    spawn = multiprocessing.get_context("spawn")
+    cores = machine.cores()
+    workers = max(min(cores, most_tasks, machine.free_bytes() // _bytes_per_worker(protocol)), 1)
+    spawn, others = multiprocessing.get_context("spawn"), set(multiprocessing.active_children())
     executor = ProcessPoolExecutor(workers, spawn, _start_worker, (cores // workers,))
     try:
         yield executor
+    except BaseException:
+        # Their writes are atomic, and one may hang.
+        for child in set(multiprocessing.active_children()) - others:
+            child.kill()
+        raise
     finally:
         executor.shutdown(cancel_futures=True)
 
@@ -79,9 +95,19 @@ def run_all(
     try:
         futures = [executor.submit(task) for task in tasks]
         progress(stage, 0, len(tasks))
-        for done, future in enumerate(as_completed(futures), start=1):
-            future.result()
+        finished: queue.SimpleQueue[Future[Outcome]] = queue.SimpleQueue()
+        for future in futures:
+            future.add_done_callback(finished.put)
+        patience = PATIENCE_SECONDS if isinstance(executor, ProcessPoolExecutor) else None
+        for done in range(1, len(tasks) + 1):
+            finished.get(timeout=patience).result()
             progress(stage, done, len(tasks))
+    except queue.Empty as error:
+        raise UserError(
+            f"No task has finished for {PATIENCE_SECONDS / 3600:g} hours, "
+            "so one has probably hung. "
+            "Run the command again; a study resumes where it stopped."
+        ) from error
     except BrokenProcessPool as error:
         raise UserError(
             "A worker process was killed, most likely for lack of memory. Close other programs and "

@@ -19,6 +19,7 @@ from ConformalBoundsLib.formats.structure_sets import StructureSet, read_structu
 from ConformalBoundsLib.metrics.histogram import Histogram, histogram
 from ConformalBoundsLib.volume import AIR_HU, Grid, Volume
 from ConformalBoundsLib.workflow import stages
+from ConformalBoundsLib.workflow.orientation import check_orientation
 from ConformalBoundsLib.workflow.protocol import Protocol
 
 
@@ -32,6 +33,7 @@ class Given:
     seen: FieldOfView | None = None
     identity: dict[str, str] = field(default_factory=dict)
     is_illustration: bool = False
+    is_from_scan: bool = False  # and so its orientation rests on the scan's geometry
 
     def digest(self) -> str:
         """Identifies the image or, without one, the dose or the structures' file."""
@@ -109,6 +111,10 @@ class Examination:
         return Thorax(
             found.grid, hu, body, right, left, heart, self.given.seen or FieldOfView.of(self.image)
         )
+
+    def check_orientation(self) -> None:
+        if self.given.is_from_scan and self.given.structures is None:
+            check_orientation(self.thorax, with_heart=not self._protocol.plans_dose)
 
     def structure(self, name: str) -> Volume:
         if name not in self.structures:

@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from ConformalBoundsLib.anatomy.names import same_name
 from ConformalBoundsLib.anatomy.structures import LUNG_L, LUNG_R
-from ConformalBoundsLib.ct.geometry import WATER_PER_MM, Noise
+from ConformalBoundsLib.ct.geometry import MOST_VIEWS, WATER_PER_MM, Noise
 from ConformalBoundsLib.dose.settings import DoseSettings
 from ConformalBoundsLib.errors import UserError
 from ConformalBoundsLib.formats.typed import from_mapping, suggestion
@@ -49,7 +49,7 @@ class ScanSettings:
     simulator: Literal["embedded", "tigre"] = "embedded"
 
     def __post_init__(self) -> None:
-        _require_between("scan.views", self.views, 3, 2000)
+        _require_between("scan.views", self.views, 3, MOST_VIEWS)
         _require_between("scan.water_per_mm", self.water_per_mm, 0.01, 0.05)
         _require_between("scan.arc_deg", self.arc_deg, 90, 360)
         _require_between("scan.source_to_isocentre_mm", self.source_to_isocentre_mm, 400, 5000)

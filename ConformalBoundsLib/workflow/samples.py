@@ -16,6 +16,7 @@ _NAMES = {
     **{number: f"pixel-wise-{end}" for end, number in PIXEL_WISE.items()},
     **{number: f"synthetic-{end}" for end, number in STEERED.items()},
 }
+SEEN = "samples-were-measured"  # an empty file, left where those samples were discarded
 SAMPLE_FILES = [
     f"sample-{digits}{suffix}"
     for digits in ("[0-9]" * 2, "[0-9]" * 3)
@@ -72,7 +73,7 @@ class SampleFolder:
         return self._file(number, ".dose.nrrd")
 
     def has_measured_samples(self) -> bool:
-        return any(self.path.glob("sample-*.json"))
+        return (self.path / SEEN).exists() or any(self.path.glob("sample-*.json"))
 
     def record(self, number: int) -> Record | None:
         path = self._file(number, ".json")

@@ -39,7 +39,7 @@ RECONSTRUCTORS = {
     "fdk": Stage("ConformalBoundsLib.ct.fdk:reconstruct", 1),
 }
 SEGMENTERS = {
-    "embedded": Stage("ConformalBoundsLib.anatomy.embedded:segment", 1),
+    "embedded": Stage("ConformalBoundsLib.anatomy.embedded:segment", 2),
     "totalsegmentator": Stage("ConformalBoundsLib.anatomy.total:segment", 1),
 }
 DOSE_SOURCES = {"planner": Stage("ConformalBoundsLib.dose.planner:plan", 1)}

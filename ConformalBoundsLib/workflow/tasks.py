@@ -91,7 +91,7 @@ class SampleTask:
         if record := self.assessor.stored(self.folder, self.number):
             return record
         image = read_image(self.folder.image(self.number)).volume
-        given = Given(image, seen=read_scan(self.folder.scan).field_of_view)
+        given = Given(image, seen=read_scan(self.folder.scan).field_of_view, is_from_scan=True)
         return self.assessor.assess_into(self.folder, self.number, given)
 
 
@@ -109,7 +109,7 @@ class ReadyTask:
         source = _digest_of_files(self.export)
         if record := self.assessor.stored(self.folder, self.number, source):
             return record
-        given = replace(read_given(self.export), seen=self.seen)
+        given = replace(read_given(self.export), seen=self.seen, is_from_scan=self.seen is not None)
         if given.is_illustration:
             raise UserError(
                 f"{self.export.image} is a steered or pixel-wise volume, "

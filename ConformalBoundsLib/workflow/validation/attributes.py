@@ -6,7 +6,7 @@ import numpy as np
 
 from ConformalBoundsLib.errors import UserError
 from ConformalBoundsLib.formats import sheets
-from ConformalBoundsLib.formats.tables import find_table
+from ConformalBoundsLib.formats.tables import find_table, key_of
 from ConformalBoundsLib.volume import Array
 
 MOST_LEVELS = 4  # a numeric attribute with more values is split at its median
@@ -16,7 +16,7 @@ UNKNOWN = "not given"
 def read_subgroups(path: Path, names: list[str]) -> dict[tuple[str, str], Array]:
     """For each attribute and value, which of the named patients have it."""
     header, body, separator = find_table(path, ["patient"])
-    key = [cell.lower() for cell in header].index("patient")
+    key = list(map(key_of, header)).index("patient")
     rows: dict[str, list[str]] = {}
     for row in (row + [""] * len(header) for row in body):
         if row[key] and rows.setdefault(row[key].casefold(), row) != row:
