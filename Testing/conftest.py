@@ -7,6 +7,9 @@ from hypothesis import settings
 
 from ConformalBoundsLib.anatomy.phantom import thorax
 from ConformalBoundsLib.formats.images import write_image
+from ConformalBoundsLib.formats.volume_files import placement_of, write_volume_file
+from ConformalBoundsLib.mri.phantom import head
+from ConformalBoundsLib.mri.settings import ModelSettings
 from Testing.support import DATA, SMALL_PROTOCOL, run
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60)
@@ -47,6 +50,37 @@ def clinic(tmp_path_factory, phantom):
     run("calibrate", at.study, "--out", at.calibration, "--alpha", 0.25)
     at.answer = run("bound", at.calibration, at.case, "--side", "right", "--out", at.result)
     return at
+
+
+@pytest.fixture(scope="session")
+def mri_clinic(tmp_path_factory):
+    """A tiny model, a calibration at γ = 0.25 on twelve phantoms, and one more bounded."""
+    from ConformalBoundsLib.workflow.mri.train import train
+
+    home = tmp_path_factory.mktemp("MRT Süd")
+    names = ("training", "subjects", "model", "result", "calibration.json", "case.nrrd")
+    at = SimpleNamespace(**{name.split(".")[0]: home / name for name in names})
+    paths = [
+        *(at.training / f"{n}.nrrd" for n in range(4)),
+        *(at.subjects / f"Name{n}.nrrd" for n in range(12)),
+        at.case,
+    ]
+    for seed, path in enumerate(paths):
+        image = head(seed)
+        write_volume_file(path, image.values, placement_of(image.grid))
+    train(at.training, at.model, ModelSettings("modl", 3, 8, 2, 4, 8, 20, 60, 120))
+    run("mri", "calibrate", at.model, at.subjects, "--out", at.calibration, "--gamma", 0.25)
+    at.answer = run("mri", "bound", at.model, at.calibration, at.case, "--out", at.result)
+    return at
+
+
+@pytest.fixture(scope="session")
+def steered(clinic, tmp_path_factory):
+    """A copy of the clinic's result, with the right lung's volume steered."""
+    result = shutil.copytree(clinic.result, tmp_path_factory.mktemp("steered") / "result")
+    return SimpleNamespace(
+        result=result, found=run("steer", result, "--metric", "lung_r:volume[cc]")
+    )
 
 
 @pytest.fixture

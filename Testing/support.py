@@ -1,5 +1,6 @@
 """What tests and benchmarks share. Expected values here never come from the package."""
 
+import csv
 import json
 from pathlib import Path
 
@@ -39,6 +40,16 @@ def refusal(*arguments):
     outcome = invoke(*arguments)
     assert outcome.exit_code == 2, outcome.output
     return outcome.stderr
+
+
+def rows(study):
+    with (study / "metrics.csv").open(encoding="utf-8") as file:
+        return {(row.pop("patient"), row.pop("sample")): row for row in csv.DictReader(file)}
+
+
+def folder_of(study, name):
+    members = json.loads((study / "study.json").read_bytes())["members"]
+    return study / "patients" / next(m["digest"][:16] for m in members if m["name"] == name)
 
 
 def voxels(path):

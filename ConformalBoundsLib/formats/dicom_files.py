@@ -24,7 +24,7 @@ def dicom_object(path: Path) -> Iterator[pydicom.FileDataset]:
         with warnings.catch_warnings(action="ignore"):
             dataset = pydicom.dcmread(path, force=True)
             if "Modality" not in dataset:
-                raise UserError(f"{path} is not a DICOM file.")
+                raise UserError(f"{path} is not a DICOM file, or is cut short.")
             dataset.file_meta.setdefault("TransferSyntaxUID", pydicom.uid.ImplicitVRLittleEndian)
             yield dataset
     except (

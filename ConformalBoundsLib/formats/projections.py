@@ -84,8 +84,8 @@ def read_projections(
         centre = header.GetOrigin()[:2] + pitch * (counts - 1) / 2
     flipped = np.flatnonzero(pitch * (1, -1 if top_first else 1) < 0) + 1
     values = np.flip(_line_integrals(values, path), tuple(flipped.tolist()))
-    (columns, rows), (width, height) = counts.tolist(), np.abs(pitch).tolist()
-    detector = Detector((columns, rows), (width, height), tuple(centre.tolist()))
+    (columns, rows), (width, height), (u, v) = (a.tolist() for a in (counts, np.abs(pitch), centre))
+    detector = Detector((int(columns), int(rows)), (width, height), (u, v))
     return np.ascontiguousarray(values), detector
 
 
@@ -112,9 +112,8 @@ def _line_integrals(values: Array, path: Path) -> Array:
         raise UserError(
             f"{dead.mean():.0%} of {path} are dead pixels or zero counts. Check the flat field."
             if flat
-            else f"{path} does not hold line integrals, −log(counts / counts in air), which stay under "
-            f"{LARGEST_LINE_INTEGRAL}. For raw counts, put flat.mha or flat.tif beside it, "
-            "and dark too."
+            else f"{path} does not hold line integrals, −log(counts / counts in air). "
+            "For raw counts, put flat.mha or flat.tif beside it, and dark too."
         )
     return _filled(values, dead)
 

@@ -1,7 +1,7 @@
 """Whether a reconstruction lies as a patient does.
 
 A scan whose geometry is turned, upside down or mirrored fits its projections perfectly, so only the
-anatomy can tell. Each sign is a ratio of several cues, and refuses only when it is clearly reversed.
+anatomy can tell. Each sign combines several cues, and refuses only when clearly reversed.
 """
 
 import numpy as np

@@ -30,10 +30,9 @@ def test_leaving_one_out_gives_what_the_ranks_say(tmp_path):
 
 
 def test_a_held_out_test_passes_like_patients_and_fails_shifted_ones(tmp_path):
-    rng = np.random.default_rng(0)
-    cohort = table(tmp_path / "cohort.csv", rng.normal(0, 10, 39))
-    for shift, fails in ((0, False), (25, True)):
-        test = table(tmp_path / "test.csv", rng.normal(shift, 10, 60), "new")
+    cohort = table(tmp_path / "cohort.csv", np.linspace(-20, 20, 39))
+    for shift, fails in ((0, False), (15, True)):
+        test = table(tmp_path / "test.csv", np.linspace(-20, 20, 60) + shift, "new")
         found = run("validate", cohort, "--test", test, "--out", tmp_path / "out")
         assert (found["evidence"], found["held_out"][0]["too_few"]) == ("held-out", fails)
 

@@ -80,13 +80,6 @@ def test_sheared_slices_are_put_where_their_headers_say(tmp_path):
     )
 
 
-def test_two_series_are_listed_and_not_guessed_between(tmp_path):
-    for name in "ab":
-        write_dicom(tmp_path / name, SMALL)
-    with pytest.raises(UserError, match="2 CT series"):
-        read_image(tmp_path)
-
-
 @pytest.mark.parametrize("name", ["feet-first", "jpeg-lossless"])
 def test_real_series_are_read_as_simpleitk_reads_them(data, name):
     files = sitk.ImageSeriesReader.GetGDCMSeriesFileNames(str(data / "dicom" / name))

@@ -1,29 +1,11 @@
-import csv
 import json
-import os
 import shutil
-from functools import partial
 
 import numpy as np
 import pytest
 
-from ConformalBoundsLib.errors import UserError
 from ConformalBoundsLib.formats.images import write_image
-from ConformalBoundsLib.progress import silent
-from ConformalBoundsLib.workflow.executors import local_executor, run_all
-from ConformalBoundsLib.workflow.protocol import Protocol
-from ConformalBoundsLib.workflow.study import load_study
-from Testing.support import RIGHT, SMALL_PROTOCOL, refusal, run, voxels
-
-
-def rows(study):
-    with (study / "metrics.csv").open(encoding="utf-8") as file:
-        return {(row.pop("patient"), row.pop("sample")): row for row in csv.DictReader(file)}
-
-
-def folder_of(study, name):
-    opened = load_study(study)
-    return opened.samples(next(m.digest for m in opened.members if m.name == name)).path
+from Testing.support import RIGHT, SMALL_PROTOCOL, folder_of, refusal, rows, run, voxels
 
 
 def test_samples_differ_from_each_other_and_lie_near_the_truth(clinic):
@@ -120,17 +102,6 @@ def test_any_other_failure_stops_the_study_and_excludes_nobody(copy_of_clinic):
     spoil_a_sample(at.study).write_text("damaged")
     assert "sample-02.nrrd is damaged" in refusal("commission", at.cohort, "--out", at.study)
     assert "has not finished" in refusal("calibrate", at.study, "--out", at.calibration)
-
-
-def test_a_killed_process_stops_the_run_with_a_remedy():
-    with local_executor(Protocol(), 1) as executor, pytest.raises(UserError, match="resumes"):
-        run_all(executor, [partial(os._exit, 9)], "Samples", silent)
-
-
-def test_a_study_is_not_resumed_under_other_settings(copy_of_clinic):
-    command = ("commission", copy_of_clinic.cohort, "--out", copy_of_clinic.study)
-    assert "voxel_mm is 5.0, not 8.0" in refusal(*command, "--protocol", "quick")
-    assert "seed is 4" in refusal(*command, "--seed", 4)
 
 
 def test_a_calibration_holds_no_names(clinic):

@@ -1,0 +1,114 @@
+import json
+import subprocess
+
+import numpy as np
+import pydicom
+import pytest
+import SimpleITK as sitk
+
+from ConformalBoundsLib.mri import masks, simulation
+from ConformalBoundsLib.mri.settings import ModelSettings, Sampling
+from ConformalBoundsLib.workflow.mri import train as training
+from ConformalBoundsLib.workflow.mri.models import load_model
+from Testing.support import refusal, run, voxels
+
+
+def bound(at, case, out, *more):
+    return "mri", "bound", at.model, at.calibration, case, "--out", out, *more
+
+
+def test_a_new_subjects_intervals_hold_most_pixels_and_lie_on_their_grid(mri_clinic):
+    found, truth = mri_clinic.answer, voxels(mri_clinic.case)
+    lower, image, upper = (voxels(found[name]) for name in ("lower", "reconstruction", "upper"))
+    missed = ((truth < lower) | (truth > upper))[truth > 10].mean()
+    assert missed == pytest.approx(found["risk"], abs=0.03) and 0 < missed < 0.25
+    assert (lower < image).all() and (image < upper).all() and found["guarantee"]
+    ours, theirs = (sitk.ReadImage(str(path)) for path in (found["upper"], mri_clinic.case))
+    assert (ours.GetOrigin(), ours.GetDirection()) == (theirs.GetOrigin(), theirs.GetDirection())
+    assert "Name" not in mri_clinic.calibration.read_text()
+
+
+def test_modl_beats_zero_filling(mri_clinic, tmp_path):
+    found = run(
+        "mri", "reconstruct", mri_clinic.model, mri_clinic.case, "--out", tmp_path / "x.nii.gz"
+    )
+    assert found["simulated"] and found["psnr_db"] > found["zero_filled_psnr_db"] + 2
+    assert "made elsewhere" in refusal(
+        "mri", "reconstruct", mri_clinic.model, mri_clinic.case, "--out", mri_clinic.case
+    )
+
+
+def test_another_gamma_is_answered_from_the_result_and_is_exploratory(mri_clinic, tmp_path):
+    found = run(*bound(mri_clinic, mri_clinic.result, tmp_path, "--gamma", 0.5))
+    assert found["exploratory"] and found["lambda"] < mri_clinic.answer["lambda"]
+
+
+def test_what_would_void_the_guarantee_is_refused(mri_clinic, tmp_path):
+    at, out = mri_clinic, tmp_path / "out"
+    assert "at least 48 subjects" in refusal(
+        "mri", "calibrate", at.model, at.subjects, "--out", out
+    )
+    assert "trained the model" in refusal(
+        "mri", "calibrate", at.model, at.training, "--out", out, "--gamma", 0.5, "--delta", 0.5
+    )
+    assert "trained the model" in refusal(*bound(at, at.training / "0.nrrd", out))
+    assert "in the calibration" in refusal(*bound(at, at.subjects / "Name0.nrrd", out))
+    assert "0.05 for 95%" in refusal(*bound(at, at.case, out, "--gamma", 95))
+
+
+def test_measured_kspace_must_match_and_has_no_guarantee_from_simulation(mri_clinic, tmp_path):
+    rng, image = np.random.default_rng(0), voxels(mri_clinic.case)[1].astype(np.float32)
+    kspace = simulation.simulated_kspace(image, simulation.coil_maps(image.shape, rng), 0.5, rng)
+    for kind in ("random", "poisson"):
+        np.save(
+            tmp_path / f"{kind}.npy", kspace * masks.draw_mask(image.shape, Sampling(kind), rng)
+        )
+    found = run(*bound(mri_clinic, tmp_path / "random.npy", tmp_path / "out"))
+    assert not found["guarantee"] and "risk" not in found
+    assert np.corrcoef(voxels(found["reconstruction"]).ravel(), image.ravel())[0, 1] > 0.85
+    assert "--mask poisson" in refusal(*bound(mri_clinic, tmp_path / "poisson.npy", tmp_path / "o"))
+
+
+def test_training_that_is_stopped_resumes_to_the_same_weights(mri_clinic, tmp_path, monkeypatch):
+    settings = ModelSettings("modl", 2, 4, 2, 2, 4, 2, 4, 3)
+    monkeypatch.setattr(training, "CHECKPOINT_SECONDS", 0)
+
+    def stop(stage, done, _):
+        if (stage, done) == ("MoDL, unrolled", 2):
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        training.train(mri_clinic.training, tmp_path / "stopped", settings, progress=stop)
+    for name in ("stopped", "straight"):
+        training.train(mri_clinic.training, tmp_path / name, settings)
+    assert load_model(tmp_path / "stopped").digest == load_model(tmp_path / "straight").digest
+    other = "mri", "bound", tmp_path / "stopped", mri_clinic.calibration, mri_clinic.case
+    assert "another model" in refusal(*other, "--out", tmp_path / "out")
+
+
+def test_a_reconstructor_without_features_gets_an_error_network_too(mri_clinic, tmp_path):
+    settings = ModelSettings("sense", error_filters=8, error_steps=150)
+    training.train(mri_clinic.training, tmp_path / "model", settings)
+    found = run(
+        "mri",
+        "validate",
+        tmp_path / "model",
+        mri_clinic.subjects,
+        "--out",
+        tmp_path / "out",
+        "--gamma",
+        0.3,
+    )
+    assert found["correlation"] > 0.2 and found["violation_rate"] <= 0.1
+    assert "no guarantee for patients" in (tmp_path / "out/report.html").read_text()
+    assert json.loads((tmp_path / "out/mri-validation.json").read_bytes())["simulated"]
+
+
+def test_dicom_export_is_valid_and_keeps_the_values(mri_clinic, tmp_path, dicom_tools):
+    run("export", mri_clinic.result, "--out", tmp_path, "--format", "dicom")
+    file = tmp_path / "lower/MR-002.dcm"
+    dataset = pydicom.dcmread(file)
+    np.testing.assert_allclose(
+        dataset.pixel_array * dataset.RescaleSlope, voxels(mri_clinic.answer["lower"])[1], atol=0.01
+    )
+    assert "Error" not in subprocess.run(["dciodvfy", file], capture_output=True, text=True).stderr
