@@ -3,7 +3,7 @@ cmake_minimum_required(VERSION 3.20.6...3.28.0)
 project(ConformalBounds)
 
 set(EXTENSION_CONTRIBUTORS "The ConformalBounds developers")
-set(EXTENSION_DESCRIPTION "Conformal bounds on the metrics that clinicians take from sparse-view CT.")
+set(EXTENSION_DESCRIPTION "Conformal bounds on the metrics that clinicians take from sparse-view CT, and on accelerated MRI.")
 set(EXTENSION_DEPENDS "PyTorch")
 
 find_package(Slicer REQUIRED)

@@ -1,15 +1,17 @@
 PYTHON ?= python3
+COHORT ?= ../shared/data/thorax
+PROTOCOL ?= paper
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: demo test lint bench bench-dose gpu-check screenshots
+.PHONY: demo test lint bench bench-dose gpu-check screenshots study
 
 demo: $(INSTALLED)
 	$(BIN)/conformal-bounds demo --out demo
 
 test: $(INSTALLED)
 	.ci/system-packages
-	$(BIN)/pytest
+	OMP_WAIT_POLICY=passive $(BIN)/pytest --numprocesses 2 --dist loadfile
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .
@@ -20,6 +22,12 @@ lint: $(INSTALLED)
 bench: $(INSTALLED) .venv-rtk/.installed
 	$(BIN)/python -m Testing.benchmarks.reconstruction --rtk-python .venv-rtk/bin/python --plot docs/speed.png
 	$(BIN)/python -m Testing.benchmarks.scaling
+	$(BIN)/python -m Testing.benchmarks.growth
+
+study: $(INSTALLED)
+	$(BIN)/conformal-bounds commission $(COHORT) --out build/$(PROTOCOL) --protocol $(PROTOCOL)
+	$(BIN)/conformal-bounds validate build/$(PROTOCOL) --out build/$(PROTOCOL)-0.1
+	$(BIN)/conformal-bounds validate build/$(PROTOCOL) --out build/$(PROTOCOL)-0.2 --alpha 0.2
 
 gpu-check: $(INSTALLED)
 	$(BIN)/python -m Testing.benchmarks.gpu_check

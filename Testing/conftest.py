@@ -19,7 +19,7 @@ settings.load_profile("seeded")
 @pytest.fixture(scope="session")
 def data():
     if not DATA.is_dir():
-        if os.environ.get("CI"):
+        if os.environ.get("CI") and not os.environ.get("WITHOUT_TEST_DATA"):
             pytest.fail(f"CI must run the tests on real data, and {DATA} is missing")
         pytest.skip("the public test data is not beside the checkout")
     return DATA

@@ -15,8 +15,7 @@ from ConformalBoundsLib.errors import UserError
 from ConformalBoundsLib.formats.files import write_text
 
 SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".xlsm", ".xls", ".ods")
-LARGEST_BYTES = 50_000_000
-LARGEST_UNPACKED_BYTES = 200_000_000
+LARGEST_BYTES = 200_000_000
 Rows = list[list[str]]
 
 _GROUPING = re.compile(r"[\s'’]")
@@ -62,9 +61,9 @@ def _sheets(path: Path) -> Iterator[Rows]:
 
     try:
         with zipfile.ZipFile(path) as archive:
-            if sum(part.file_size for part in archive.infolist()) > LARGEST_UNPACKED_BYTES:
+            if sum(part.file_size for part in archive.infolist()) > LARGEST_BYTES:
                 raise UserError(
-                    f"{path} unpacks to more than the limit, {LARGEST_UNPACKED_BYTES // 10**6} MB."
+                    f"{path} unpacks to more than the limit, {LARGEST_BYTES // 10**6} MB."
                 )
         book = openpyxl.load_workbook(io.BytesIO(path.read_bytes()), read_only=True, data_only=True)
         for sheet in book.worksheets:

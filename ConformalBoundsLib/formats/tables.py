@@ -13,7 +13,7 @@ from ConformalBoundsLib.formats import sheets
 from ConformalBoundsLib.metrics.names import tidied, unit_of
 
 PATIENT, SAMPLE, TRUTH = "patient", "sample", "truth"
-MOST_ROWS = 500_000
+MOST_ROWS = 2_000_000
 Values = dict[str, float]
 
 

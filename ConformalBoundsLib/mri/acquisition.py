@@ -19,6 +19,7 @@ class Measured:
     """Slices in units where bright tissue is about 1. `scale` turns those into the subject's."""
 
     encoding: Encoding
+    kspace: torch.Tensor
     zero_filled: torch.Tensor
     reference: torch.Tensor | None
     scale: float
@@ -64,9 +65,9 @@ class Acquisition:
             torch.tensor(maps, dtype=torch.complex64, device=device),
             torch.tensor(self.mask, device=device),
         )
-        zero_filled = encoding.adjoint(torch.tensor(kspace, dtype=torch.complex64, device=device))
+        sampled = torch.tensor(kspace, dtype=torch.complex64, device=device)
         known = None if self.own_sampling else torch.tensor(reference, device=device)
-        return Measured(encoding, zero_filled, known, self._scale)
+        return Measured(encoding, sampled, encoding.adjoint(sampled), known, self._scale)
 
     def _slice(self, index: int) -> tuple[Array, Array, Array]:
         data = self.subject.data[index]

@@ -16,8 +16,8 @@ from ConformalBoundsLib.workflow.protocol import fingerprint, revised
 from ConformalBoundsLib.workflow.protocol_files import preset
 from ConformalBoundsLib.workflow.result import Result, load_result
 
-PATIENTS = 12
-SETTINGS = {"ensemble": {"samples": 6}}  # on top of the quick preset
+PATIENTS = 10
+SETTINGS = {"ensemble": {"samples": 5}}  # on top of the quick preset
 NOTICE = (
     "The demo's patients are computer-made phantoms, not people. "
     "Its calibration is for phantoms alone."
@@ -51,7 +51,7 @@ def run_demo(out: Path, seed: int = 0, progress: Progress = silent, device: str 
     paths = [*(out / "cohort" / f"phantom-{n:02d}.nrrd" for n in range(1, PATIENTS + 1)), case]
     for index, path in enumerate(paths):
         progress("Phantoms", index, len(paths))
-        write_image(path, thorax(seed * len(paths) + index).ct)
+        write_image(path, thorax(seed * len(paths) + index, voxel_mm=3).ct)
     progress("Phantoms", len(paths), len(paths))
 
     commission(

@@ -1,3 +1,6 @@
+import math
+from contextlib import suppress
+
 import openpyxl
 import pytest
 from hypothesis import given
@@ -29,6 +32,8 @@ def read(folder, content):
         CLEAN.encode("utf-8-sig"),
         CLEAN.encode("cp1252"),
         CLEAN.replace("-", "−"),
+        "sep=;\n" + CLEAN.replace(",", ";"),
+        CLEAN.replace("patient,sample", "Patient ID,Sample no.").replace(",1,", ",Sample 1,"),
         CLEAN.replace("[cc]", "[cc],Remarks").replace("3.25", "3.25,checked"),
         CLEAN.replace("\n", ",,\r\n\r\n"),
         CLEAN.replace("patient,sample", " Patient , SAMPLE").replace("truth", "Truth"),
@@ -83,3 +88,24 @@ def test_numbers_survive_a_round_trip(tmp_path_factory, values):
 def test_a_name_is_never_written_as_a_formula(tmp_path):
     write_table(tmp_path / "table.csv", ["x"], {"=1+1": Rows({"x": -1.0})})
     assert (tmp_path / "table.csv").read_text().splitlines()[1] == "'=1+1,truth,-1.0"
+
+
+@given(
+    st.integers(0, len(CLEAN)),
+    st.integers(0, 9),
+    st.binary(max_size=4) | st.text(',;\t"\n.e-9²', max_size=4).map(str.encode),
+)
+def test_a_damaged_table_is_read_or_refused_but_never_crashes(tmp_path_factory, at, cut, junk):
+    whole = CLEAN.encode()
+    with suppress(UserError):
+        table = read(tmp_path_factory.getbasetemp(), whole[:at] + junk + whole[at + cut :])
+        assert all(math.isfinite(v) for rows in table.values() for v in rows.truth.values())
+
+
+def test_a_table_past_the_limit_or_in_an_old_format_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr("ConformalBoundsLib.formats.tables.MOST_ROWS", 3)
+    with pytest.raises(UserError, match="limit"):
+        read(tmp_path, CLEAN)
+    (tmp_path / "old.xls").touch()
+    with pytest.raises(UserError, match="Save it as"):
+        read_table(tmp_path / "old.xls", need_truth=True)
