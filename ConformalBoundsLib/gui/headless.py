@@ -28,7 +28,7 @@ class Engine:
         self.scene.SetCacheManager(cache)
         self.scene.SetDataIOManager(transfers)
         self.modules: dict[str, Any] = {
-            "Colors": slicer.vtkSlicerColorsModuleLogic(),
+            "Colors": slicer.vtkSlicerColorLogic(),
             "Volumes": slicer.vtkSlicerVolumesLogic(),
             "Segmentations": slicer.vtkSlicerSegmentationsModuleLogic(),
         }

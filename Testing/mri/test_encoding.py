@@ -31,7 +31,10 @@ def test_the_operator_is_sigpys_and_its_adjoint_is_one(seed, kind):
     encoding, image, kspace = problem(seed, kind)
     theirs = Sense(encoding.maps[0].numpy())(image[0].numpy()) * encoding.mask.numpy()
     np.testing.assert_allclose(encoding.forward(image)[0], theirs, atol=1e-4)
-    left, right = np.vdot(encoding.forward(image), kspace), np.vdot(image, encoding.adjoint(kspace))
+    left, right = (
+        (a.conj() * b).sum().item()
+        for a, b in ((encoding.forward(image), kspace), (image, encoding.adjoint(kspace)))
+    )
     assert left == pytest.approx(right, rel=1e-3, abs=1e-2)
     np.testing.assert_allclose(
         encoding.normal(image), encoding.adjoint(encoding.forward(image)), atol=2e-4
