@@ -77,9 +77,10 @@ def chosen_series(path: Path, number: int | None) -> Path:
 
 
 def announced(device: str, own_kernels: bool = True) -> Device:
-    """Choose the device, and say which and why on standard error."""
+    """Choose the device, and say which and why, unless a program is reading the progress."""
     chosen = choose_device(device, own_kernels)
-    click.echo(f"Computing on {str(chosen).replace('The', 'the', 1)}", err=True)
+    if click.get_current_context().params.get("progress") is not _json_line:
+        click.echo(f"Computing on {str(chosen).replace('The', 'the', 1)}", err=True)
     return chosen
 
 

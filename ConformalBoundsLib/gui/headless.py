@@ -22,6 +22,9 @@ class Engine:
         self.logic.SetMRMLScene(self.scene)
         slicer.vtkMRMLSliceNode.AddDefaultSliceOrientationPresets(self.scene, True)
         self._cache = tempfile.TemporaryDirectory()
+        # slicer-core ships no colour files, and logs an error unless it has a place to look.
+        self.logic.SetHomeDirectory(self._cache.name)
+        self.logic.SetShareDirectory(".")
         cache, transfers = slicer.vtkCacheManager(), slicer.vtkDataIOManager()
         cache.SetRemoteCacheDirectory(self._cache.name)
         transfers.SetCacheManager(cache)
