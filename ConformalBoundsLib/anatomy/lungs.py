@@ -15,6 +15,7 @@ from ConformalBoundsLib.filters import (
     IN_SLICE,
     blurred,
     centre_mm,
+    depth_in_hull_mm,
     largest_component,
     quantile_mm,
     ramp,
@@ -24,6 +25,8 @@ from ConformalBoundsLib.volume import Array, Grid, Volume, bounding_box
 RIGHT, LEFT, OTHER_AIR, AIRWAY, TISSUE = 1, 2, 3, 4, 5
 AIR_BELOW_HU = -300
 DENSE_LUNG_BELOW_HU = -170
+DENSE_REACH_MM = 12
+CLEAR_AIR_BELOW_HU = -500
 MIDLINE_BAND_MM = 25
 SKIN_MM = 5
 HILA_MM = (80, 50, 70)  # the radii of a region about the middle of the lungs
@@ -42,6 +45,9 @@ def find_lungs(image: Volume, body: Array) -> dict[str, Array]:
     # Blur makes the skin as pale as dense lung, and one leak would lead the flood all round it.
     depth = int(np.ceil(SKIN_MM / image.grid.spacing_mm[0]))
     under_skin = ndimage.binary_erosion(body, IN_SLICE, depth, border_value=1)[box]
+    # A wide gap between the views does the same to the chest wall, which lies outside the air.
+    clear = under_skin & (inside.values < CLEAR_AIR_BELOW_HU)
+    dense &= depth_in_hull_mm(clear, inside.grid) > -DENSE_REACH_MM
     owners = _flooded(
         inside,
         _seeds(inside, air, body[box], centre_mm(body, image.grid)[0]),

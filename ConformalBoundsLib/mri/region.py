@@ -6,7 +6,6 @@ from scipy import ndimage
 from ConformalBoundsLib.filters import IN_SLICE, filled_in_slices
 from ConformalBoundsLib.volume import Array
 
-REGIONS = ("anatomy", "all")
 TISSUE_ABOVE = 0.15  # of bright tissue
 
 

@@ -67,6 +67,15 @@ def test_a_leak_to_a_blurred_skin_does_not_make_the_skin_lung(phantom):
     assert found.fractions["Lungs"][skin].sum() < 10
 
 
+def test_a_pale_chest_wall_is_not_lung(phantom):
+    x, y, z = phantom.ct.grid.mesh_mm()
+    lungs = phantom.labels["Lungs"]
+    wall = phantom.labels["Body"] & ~lungs & (x > 40) & (y > 0) & (np.abs(z) < 60)
+    far = wall & ~ndimage.binary_dilation(lungs, iterations=6)
+    found = segment(Volume(np.where(wall, -250, phantom.ct.values), phantom.ct.grid))
+    assert far.sum() > 100 and found.fractions["Lungs"][far].sum() < 1
+
+
 def test_a_dense_lobe_is_still_lung(phantom):
     _, y, z = phantom.ct.grid.mesh_mm()
     lobe = phantom.labels["Lung_R"] & (y > 10) & (z < 0)
