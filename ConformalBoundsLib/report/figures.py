@@ -155,11 +155,9 @@ def steered_figure(result: Result, answer: Answer, steering: Steering) -> Figure
             at_mm = image.grid.centres_mm(normal)[
                 change.sum(axis=(0, CORONAL + AXIAL - normal)).argmax()
             ]
-            draw_slice(
-                pair[0], image, {n: s for n, s in contours.items() if n == HEART}, normal, at_mm
-            )
+            draw_slice(pair[0], image, contours, normal, at_mm)
             draw_difference(pair[1], image, start, normal, at_mm)
-            pair[1].set_title(f"Less sample {own.sample}", fontsize=9)
+            pair[1].set_title(f"Change from sample {own.sample}", fontsize=9)
     return figure
 
 

@@ -27,7 +27,7 @@ from ConformalBoundsLib.workflow.steer.search import direction, furthest, search
 from ConformalBoundsLib.workflow.steer.start import Start, Subject
 from ConformalBoundsLib.workflow.steer.stored import End, Steering
 
-MOST_MISFIT = 1.20  # about what the true volume scores
+MOST_MISFIT = 1.20
 MOST_VARIATION = 1.03
 MOST_SHIFT_MM = 8.0  # beyond this, moved tissue would start to fold over
 AIMED_WITHIN, REACHED_WITHIN = 0.02, 0.05  # of the interval's length
