@@ -6,9 +6,10 @@ import numpy as np
 import torch
 from torch import nn
 
-from ConformalBoundsLib.mri.acquisition import Acquisition
-from ConformalBoundsLib.mri.error_network import ErrorNetwork
+from ConformalBoundsLib.mri.acquisition import Acquisition, Measured
+from ConformalBoundsLib.mri.error_network import ErrorNetwork, Prediction
 from ConformalBoundsLib.mri.reconstructors import Modl, Reconstructor, Sense
+from ConformalBoundsLib.mri.rehearsal import clues
 from ConformalBoundsLib.mri.settings import ModelSettings
 from ConformalBoundsLib.volume import Volume
 
@@ -38,6 +39,13 @@ class Model(nn.Module):
     def device(self) -> str:
         return str(next(self.parameters()).device)
 
+    def forward(self, measured: Measured) -> tuple[torch.Tensor, Prediction]:
+        """The reconstructor stays frozen."""
+        with torch.no_grad():
+            image, features = self.reconstructor(measured)
+        found = clues(self.reconstructor, measured, image)
+        return image, self.error(measured, image, features, found)
+
     @torch.no_grad()
     def estimate(self, acquisition: Acquisition) -> Estimate:
         subject, parts = acquisition.subject, []
@@ -47,13 +55,8 @@ class Model(nn.Module):
         )
         for first in range(0, count, at_once):
             measured = acquisition.slices(range(first, min(first + at_once, count)), self.device)
-            image, features = self.reconstructor(measured)
-            found = [
-                image,
-                self.error(measured, image, features),
-                measured.zero_filled.abs(),
-                measured.reference,
-            ]
+            image, prediction = self(measured)
+            found = [image, prediction.error, measured.zero_filled.abs(), measured.reference]
             parts.append(
                 torch.stack([one for one in found if one is not None]).cpu() * measured.scale
             )

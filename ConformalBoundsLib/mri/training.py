@@ -50,10 +50,8 @@ def stages(model: Model) -> Iterator[Stage]:
         return ((modl(measured)[0] - reference).abs().mean() + 2e-3).log()
 
     def prediction_loss(measured: Measured, reference: Tensor) -> Tensor:
-        with torch.no_grad():
-            image, features = modl(measured)
-            residual, weights = (image - reference).abs(), 0.2 + (blurred(image) > TISSUE_ABOVE)
-        return error_loss(model.error(measured, image, features), residual, weights)
+        image, prediction = model(measured)
+        return error_loss(prediction, image - reference, 0.2 + (blurred(image) > TISSUE_ABOVE))
 
     if isinstance(modl, Modl):
         for name, iterations, steps in (
