@@ -33,8 +33,9 @@ def load_protocol(name_or_path: str | Path | None) -> Protocol:
     path = Path(name_or_path or DEFAULT)
     if str(path).lower() in PRESETS or not path.is_file():
         return preset(str(path))
+    text = read_text(path).replace("\N{NO-BREAK SPACE}", " ")  # as pasted from a web page
     try:
-        table = {key.lower(): value for key, value in tomllib.loads(read_text(path)).items()}
+        table = {key.lower(): value for key, value in tomllib.loads(text).items()}
     except tomllib.TOMLDecodeError as error:
         raise UserError(
             f"{path} is not valid TOML: {error}. Text goes in straight quotes, "

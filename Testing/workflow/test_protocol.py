@@ -30,7 +30,7 @@ def test_a_saved_protocol_loads_the_same(tmp_path, name):
 
 def test_a_file_from_notepad_changes_a_preset(tmp_path):
     (tmp_path / "p.toml").write_text(
-        'Preset = "Quick"\r\n[Scan]\r\nViews = 25\r\n', encoding="utf-8-sig"
+        'Preset =\xa0"Quick"\r\n[Scan]\r\nViews = 25\r\n', encoding="utf-8-sig"
     )
     protocol = load_protocol(tmp_path / "p.toml")
     assert (protocol.scan.views, protocol.reconstruction.voxel_mm) == (25, 5)
