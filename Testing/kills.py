@@ -52,9 +52,11 @@ def check(home, kills, seed=0):
     finishes(home, "whole")
     rng, whole_seconds, studies = random.Random(seed), time.monotonic() - start, 0
     while kills:
-        study = f"killed-{(studies := studies + 1)}"
+        study, start = f"killed-{(studies := studies + 1)}", time.monotonic()
         while not finishes(home, study, whole_seconds * rng.uniform(0.15, 0.8) if kills else None):
             kills -= 1
+        # The first run may have compiled the kernels, and later ones would end before their kill.
+        whole_seconds = min(whole_seconds, time.monotonic() - start)
         assert (home / study / "metrics.csv").read_bytes() == (
             home / "whole/metrics.csv"
         ).read_bytes()
