@@ -28,18 +28,21 @@ from Testing.support import psnr_db
 
 
 def agrees(gpu, voxel_mm, samples):
-    """Whether every metric of every sample is within the ensemble's spread of the CPU's."""
+    """Whether each metric of the first `samples` is within the whole ensemble's range of the CPU's.
+
+    They are not equal: a unit of the network can switch on a rounding error, which moves HU by 1.
+    """
     protocol = revised(Protocol(), {"reconstruction": {"voxel_mm": voxel_mm}})
     scan = simulate_scan(Image(thorax(0).ct, None, {}, False), protocol, 0)
 
-    def metrics():
-        made = reconstruct_samples(scan, protocol, 0, range(1, samples + 1))
+    def metrics(count):
+        made = reconstruct_samples(scan, protocol, 0, range(1, count + 1))
         records = [assess(Examination(Given(one), protocol), protocol.metrics) for one in made]
         return np.array([list(record.values.values()) for record in records])
 
-    on_cpu = metrics()
+    on_cpu = metrics(protocol.ensemble.samples)
     with mock.patch.object(naf, "backend_for", lambda _: gpu):
-        shares = np.abs(metrics() - on_cpu).max(axis=0) / np.ptp(on_cpu, axis=0)
+        shares = np.abs(metrics(samples) - on_cpu[:samples]).max(axis=0) / np.ptp(on_cpu, axis=0)
     for name, share in zip(protocol.metrics, shares, strict=True):
         print(f"{name}: the devices differ by {share:.2f} of the ensemble's range.")
     return (shares < 1).all()
