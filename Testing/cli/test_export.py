@@ -50,7 +50,7 @@ def test_a_case_unlike_the_cohort_is_called_so(clinic, phantom, tmp_path):
         tmp_path / "small.nrrd",
         Volume(phantom.ct.values, Grid(grid.shape, (2.9, 2.9, 4), grid.origin_mm)),
     )
-    assert "unlike the cohort" not in " ".join(clinic.answer["notes"])
+    assert "body section" not in " ".join(clinic.answer["notes"])
     assert (
         "body section"
         in run("bound", clinic.calibration, tmp_path / "small.nrrd", *RIGHT)["notes"][0]
