@@ -53,7 +53,9 @@ def test_mri_without_its_extra_names_the_remedy(tmp_path):
 def test_a_mistake_exits_with_2_and_no_traceback(tmp_path):
     outcome = command("bound", tmp_path / "none.json", tmp_path)
     assert outcome.returncode == 2
-    assert outcome.stderr.splitlines()[-1].startswith("Error: There is no calibration file")
+    *before, last = outcome.stderr.splitlines()
+    assert last.startswith("Error: There is no calibration file")
+    assert all(line.startswith("Computing on ") for line in before)
 
 
 def test_the_panel_opens_a_result_with_slicers_own_libraries(clinic, tmp_path):
