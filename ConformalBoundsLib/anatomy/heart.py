@@ -19,7 +19,7 @@ from ConformalBoundsLib.volume import Array, Grid, Volume, bounding_box
 
 FAT_HU = -100
 BLOOD_HU = 600  # with contrast agent; anything brighter is calcium or metal
-FAT_BLUR_MM = 3.7
+FAT_BLUR_MM = 2.5
 
 
 def find_heart(image: Volume, right: Array, left: Array) -> Array:
@@ -40,14 +40,14 @@ def _find(image: Volume, right: Array, left: Array) -> Array:
     beside = np.exp(-0.5 * ((y - front - 0.33 * (rear - front)) / (0.125 * (rear - front))) ** 2)
     base = (_base_mm(right * beside, grid) + _base_mm(left * beside, grid)) / 2
     floor = base - 6
-    roof = floor + 10 + 0.487 * (quantile_mm(lungs, grid, 2, 0.995) - base)
+    roof = floor + 10 + 0.485 * (quantile_mm(lungs, grid, 2, 0.995) - base)
     middle = (quantile_mm(lungs, grid, 0, 0.01) + quantile_mm(lungs, grid, 0, 0.99)) / 2
     centre = np.array([middle + 15, (front + back) / 2, (floor + roof) / 2])
     leftward, backward, _ = _offsets_mm(grid, centre)
     # The diaphragm falls towards the apex. The roof falls towards the aorta and the vena cava.
     above_floor = z - floor + 0.2 * leftward - 0.25 * backward
-    below_roof = roof - z + 0.8 * leftward + 0.78 * backward
-    room = ramp(lungs, 0.6, 0) * _in_chest(lungs, grid)
+    below_roof = roof - z + 0.7 * leftward + 0.4 * backward
+    room = ramp(lungs, 0.3, 0) * _in_chest(lungs, grid)
     room *= ramp(above_floor, -10, 10) * ramp(below_roof, -10, 10) * ramp(y, back + 8, back - 8)
     room *= ramp(z, roof + 15, roof - 5)
 
@@ -94,7 +94,7 @@ def _not_fat(image: Volume, lungs: Array, heart: Array) -> Array:
     above_fat = (blurred(clear * (hu - FAT_HU), grid, FAT_BLUR_MM) + 1e-3 * contrast) / (
         blurred(clear, grid, FAT_BLUR_MM) + 1e-3
     )
-    return ramp(above_fat, 0.29 * contrast, 0.74 * contrast)
+    return ramp(above_fat, 0.3 * contrast, 0.7 * contrast)
 
 
 def _offsets_mm(grid: Grid, centre: Array) -> list[Array]:

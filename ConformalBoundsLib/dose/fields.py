@@ -7,7 +7,7 @@ there, so the fields abut without diverging into each other or into the lung.
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import special
+from scipy import ndimage, special
 
 from ConformalBoundsLib.dose.engine import FLUENCE_MM, Beam, aperture
 from ConformalBoundsLib.dose.source import Thorax
@@ -18,6 +18,7 @@ from ConformalBoundsLib.volume import Array, Grid, triple
 SLOPES_DEG = np.arange(20.0, 66.0, 2.5)
 TARGET_LEFT_OUT = 0.015  # the share that may lie behind the deep edge before the margin is added
 EDGE_MARGIN_MM = 4.0
+COLUMN_SPREAD_MM = 2.5
 BOTTOM_MARGIN_MM = 8.0
 FLASH_MM = 25.0
 ROW_SMOOTHING_MM = 12.0
@@ -44,7 +45,7 @@ def place_fields(thorax: Thorax, target: Target) -> tuple[Field, Field, Field]:
     )
     slope = _best_slope_deg(thorax, target, rows)
     height = _height_mm(grid, slope, outward)
-    deep = _quantile(height, target.share.sum(axis=2), TARGET_LEFT_OUT) - EDGE_MARGIN_MM
+    deep = _quantile(height, target.share.sum(axis=2), TARGET_LEFT_OUT, grid) - EDGE_MARGIN_MM
     normal = np.array([outward * np.sin(np.radians(slope)), -np.cos(np.radians(slope))])
     middle = centre_mm(target.share, grid)[:2]
     isocentre = triple([*(middle + (deep - middle @ normal) * normal), target.match_mm])
@@ -52,13 +53,13 @@ def place_fields(thorax: Thorax, target: Target) -> tuple[Field, Field, Field]:
     # Row by row, the deep edge follows the target and the outer edge clears the skin.
     heights_mm = target.match_mm + FLUENCE_MM
     in_target = np.clip(heights_mm, target.bottom_mm + 5, target.match_mm - 10)
-    edge = _row_quantiles(height, target.share, z, in_target, TARGET_LEFT_OUT) - EDGE_MARGIN_MM
+    edge = _row_quantiles(height, target.share, grid, in_target, TARGET_LEFT_OUT) - EDGE_MARGIN_MM
     heart = _heart_outline_mm(height, thorax, heights_mm)
     if outward < 0:
         edge = np.maximum(edge, heart + RIGHT_HEART_CLEARANCE_MM)
     else:
         edge += np.minimum(LEFT_HEART_SHIELDED * np.maximum(heart - edge, 0), MOST_SHIELDING_MM)
-    skin = _quantile(height, thorax.body @ rows, 0.999) + FLASH_MM
+    skin = _quantile(height, thorax.body @ rows, 0.999, grid) + FLASH_MM
     length = (target.bottom_mm - BOTTOM_MARGIN_MM - target.match_mm, 0.0)
     tangents = []
     for name, gantry in (
@@ -87,10 +88,18 @@ def _height_mm(grid: Grid, slope_deg: float, outward: int) -> Array:
     )
 
 
-def _quantile(values: Array, weights: Array, level: float) -> float:
-    order = np.argsort(values[weights > 0])
-    values, weights = values[weights > 0][order], weights[weights > 0][order]
-    return float(np.interp(level * weights.sum(), weights.cumsum() - weights / 2, values))
+def _quantile(heights_mm: Array, weights: Array, level: float, grid: Grid) -> float:
+    """Each column is spread out, and by as much in all whatever its own width.
+
+    As points, the columns line up at slopes such as 45°, and the quantile snaps to their rows.
+    """
+    heights_mm, weights = heights_mm[weights > 0], weights[weights > 0]
+    voxel_mm = max(grid.spacing_mm[:2])
+    spread_mm = np.sqrt(max(COLUMN_SPREAD_MM**2 - voxel_mm**2 / 12, voxel_mm**2 / 5))
+    edges = np.arange(heights_mm.min() - 5 * spread_mm, heights_mm.max() + 5 * spread_mm, 0.1)
+    binned, _ = np.histogram(heights_mm, edges, weights=weights.astype(float))
+    below = ndimage.gaussian_filter1d(binned, spread_mm / 0.1).cumsum()
+    return float(np.interp(level * below[-1], below, edges[1:]))
 
 
 def _best_slope_deg(thorax: Thorax, target: Target, rows: Array) -> float:
@@ -101,21 +110,20 @@ def _best_slope_deg(thorax: Thorax, target: Target, rows: Array) -> float:
     costs_cc = []
     for slope in SLOPES_DEG:
         height = _height_mm(thorax.grid, slope, target.outward)
-        edge = _quantile(height, wall, TARGET_LEFT_OUT) - EDGE_MARGIN_MM
+        edge = _quantile(height, wall, TARGET_LEFT_OUT, thorax.grid) - EDGE_MARGIN_MM
         costs_cc.append((organs * ramp(height, edge - 5, edge + 5)).sum() * thorax.grid.voxel_cc)
     # Where the cost is flat, the usual slope decides.
     usual = -0.5 * ((SLOPES_DEG - 38) / 5) ** 2
     return float(special.softmax(usual - np.array(costs_cc) / 25) @ SLOPES_DEG)
 
 
-def _row_quantiles(height: Array, share: Array, z: Array, at_mm: Array, level: float) -> Array:
+def _row_quantiles(height: Array, share: Array, grid: Grid, at_mm: Array, level: float) -> Array:
     """A quantile of a structure's height, in slabs about each of these levels."""
-    used = share.any(axis=2)
+    used, z = share.any(axis=2), grid.centres_mm(2)
     nodes = np.linspace(at_mm.min(), at_mm.max(), 16)
     slabs = share[used] @ np.exp(-0.5 * ((z[:, None] - nodes) / ROW_SMOOTHING_MM) ** 2)
-    return np.asarray(
-        np.interp(at_mm, nodes, [_quantile(height[used], slab + 1e-12, level) for slab in slabs.T])
-    )
+    quantiles = [_quantile(height[used], slab + 1e-12, level, grid) for slab in slabs.T]
+    return np.asarray(np.interp(at_mm, nodes, quantiles))
 
 
 def _heart_outline_mm(height: Array, thorax: Thorax, at_mm: Array) -> Array:

@@ -39,10 +39,10 @@ RECONSTRUCTORS = {
     "fdk": Stage("ConformalBoundsLib.ct.fdk:reconstruct", 1),
 }
 SEGMENTERS = {
-    "embedded": Stage("ConformalBoundsLib.anatomy.embedded:segment", 2),
+    "embedded": Stage("ConformalBoundsLib.anatomy.embedded:segment", 3),
     "totalsegmentator": Stage("ConformalBoundsLib.anatomy.total:segment", 1),
 }
-DOSE_SOURCES = {"planner": Stage("ConformalBoundsLib.dose.planner:plan", 1)}
+DOSE_SOURCES = {"planner": Stage("ConformalBoundsLib.dose.planner:plan", 2)}
 
 
 def _function(stages: dict[str, Stage], name: str) -> object:

@@ -1,11 +1,15 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy import ndimage
 
+from ConformalBoundsLib.dose.fields import place_fields
+from ConformalBoundsLib.dose.target import chest_wall
 from ConformalBoundsLib.errors import AnatomyError
 from ConformalBoundsLib.formats.images import read_image
 from ConformalBoundsLib.metrics.histogram import histogram
-from ConformalBoundsLib.volume import Volume
+from ConformalBoundsLib.volume import Grid, Volume
 from ConformalBoundsLib.workflow.assessment import assess
 from ConformalBoundsLib.workflow.findings import Examination, Given
 from ConformalBoundsLib.workflow.protocol import Protocol, revised
@@ -49,6 +53,23 @@ def test_half_a_voxel_changes_little(data):
     before = planned(ct)[1]
     after = planned(Volume(ndimage.shift(ct.values, 0.5, order=1, mode="nearest"), ct.grid))[1]
     assert (np.abs(np.subtract(after, before)) < [1, 1, 0.1, max(0.3, 0.1 * before[3])]).all()
+
+
+def test_the_tangents_do_not_snap_to_the_diagonals_of_the_voxels(phantom):
+    thorax = Examination(Given(phantom.ct), Protocol()).thorax
+    deep_chest = replace(thorax.grid, spacing_mm=(4, 6.4, 4))
+    angles = []
+    for voxel_mm, shift_mm in [(3, 0), (3, 1.5), (5, 0), (5, 1.25), (5, 2.5), (5, 3.75)]:
+        corners = (mm + [shift_mm, 0, 0] for mm in (deep_chest.low_mm, deep_chest.high_mm))
+        grid = Grid.covering(*corners, [voxel_mm] * 3)
+        parts = {
+            name: Volume(getattr(thorax, name), deep_chest).resampled(grid, outside=0).values
+            for name in ("hu", "body", "right_lung", "left_lung", "heart")
+        }
+        same = replace(thorax, grid=grid, **parts)
+        angles.append(place_fields(same, chest_wall(same, "right"))[0].beam.gantry_deg)
+    assert angles[0] == pytest.approx(45, abs=5)
+    assert np.ptp(angles) < 0.4
 
 
 def test_the_supraclavicular_field_meets_the_tangents_without_a_gap_or_an_overlap(usual):
