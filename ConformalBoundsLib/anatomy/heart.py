@@ -46,7 +46,7 @@ def _find(image: Volume, right: Array, left: Array) -> Array:
     leftward, backward, _ = _offsets_mm(grid, centre)
     # The diaphragm falls towards the apex. The roof falls towards the aorta and the vena cava.
     above_floor = z - floor + 0.2 * leftward - 0.25 * backward
-    below_roof = roof - z + 0.7 * leftward + 0.4 * backward
+    below_roof = roof - z + 0.7 * leftward + 0.48 * backward
     room = ramp(lungs, 0.3, 0) * _in_chest(lungs, grid)
     room *= ramp(above_floor, -10, 10) * ramp(below_roof, -10, 10) * ramp(y, back + 8, back - 8)
     room *= ramp(z, roof + 15, roof - 5)
@@ -59,8 +59,8 @@ def _find(image: Volume, right: Array, left: Array) -> Array:
         centre = centre_mm(weights, grid)
         shape = 0.7 * 5 * _moments(weights, grid, centre) + 0.3 * usual
         weights = room * ramp(_radius(grid, centre, shape), 1.35, 1.1)
-    bulk = blurred(weights, grid, 9)  # closes pockets of fat, and drops islands
-    edge = ramp(blurred(weights, grid, 3.5), 0.4, 0.75) * ramp(bulk, 0.22, 0.4)
+    bulk = blurred(weights, grid, 12)  # closes pockets of fat, and drops islands and spurs
+    edge = ramp(blurred(weights, grid, 3.5), 0.4, 0.75) * ramp(bulk, 0.28, 0.46)
     return np.maximum(edge, ramp(bulk, 0.65, 0.8)) * (1 - lungs)
 
 
