@@ -49,6 +49,7 @@ def lengths_by_views(rows: Rows) -> Figure:
     for axes, own in zip(panels, groups.values(), strict=True):
         views = [row["views"] for row in own]
         axes.plot(views, np.array([row["length"] for row in own], float), "o-")
+        axes.update_datalim([(views[0], 0)])  # so that the margin above is a share of the whole
         axes.set(xlabel="Views", ylabel="Mean length", ylim=(0, None), xticks=sorted(set(views)))
     return figure
 

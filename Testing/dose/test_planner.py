@@ -60,7 +60,7 @@ def test_the_tangents_do_not_snap_to_the_diagonals_of_the_voxels(phantom):
     deep_chest = replace(thorax.grid, spacing_mm=(4, 6.4, 4))
     angles = []
     for voxel_mm, shift_mm in [(3, 0), (3, 1.5), (5, 0), (5, 1.25), (5, 2.5), (5, 3.75)]:
-        corners = (mm + [shift_mm, 0, 0] for mm in (deep_chest.low_mm, deep_chest.high_mm))
+        corners = np.add([deep_chest.low_mm, deep_chest.high_mm], [shift_mm, 0, 0])
         grid = Grid.covering(*corners, [voxel_mm] * 3)
         parts = {
             name: Volume(getattr(thorax, name), deep_chest).resampled(grid, outside=0).values
