@@ -46,25 +46,29 @@ class ErrorNetwork(nn.Module):
         self.last = nn.Sequential(block(filters), nn.Conv2d(filters, 2, 3, padding=1))
         nn.init.zeros_(self.last[1].get_parameter("weight"))
 
-    def forward(
-        self, measured: Measured, image: Tensor, features: list[Tensor], clues: list[Tensor]
-    ) -> Prediction:
-        detail, rough = 5 * (image - blurred(image, 1)), measured.zero_filled.abs()
-        share = measured.encoding.mask.float().mean()
-        is_lines = float(len(measured.encoding.mask) == 1)
-        plain = [image, detail, detail.abs(), 3 * (image - rough)]
-        plain += [torch.ones_like(image) * value for value in (4 * share, is_lines)]
-        plain += _unseen(measured, image, detail / 5)
-        plain += [form for clue in clues for form in (40 * clue, 40 * clue.abs(), _level(clue))]
-        inputs = torch.cat(
-            [torch.stack(plain, dim=1), *features, *(f.abs() for f in features)], dim=1
-        )
-        fine = self.fine(inputs.contiguous(memory_format=torch.channels_last))
+    def forward(self, inputs: Tensor, clue: Tensor) -> Prediction:
+        """`clue` is a first estimate of the signed residual."""
+        fine = self.fine(inputs)
         coarse = self.coarse(functional.avg_pool2d(fine, 2))
         both = fine + functional.interpolate(coarse, fine.shape[-2:], mode="bilinear")
         correction, level = (0.3 * self.last(both)).unbind(dim=1)
         spread = USUAL_ERROR * level.clamp(max=5).exp() + LEAST_ERROR
-        return Prediction(clues[-1] + USUAL_ERROR * correction, spread)
+        return Prediction(clue + USUAL_ERROR * correction, spread)
+
+
+def stacked_inputs(
+    measured: Measured, image: Tensor, features: list[Tensor], clues: list[Tensor]
+) -> Tensor:
+    """All that the network sees, as channels of about unit size."""
+    detail, rough = 5 * (image - blurred(image, 1)), measured.zero_filled.abs()
+    share = measured.encoding.mask.float().mean()
+    is_lines = float(len(measured.encoding.mask) == 1)
+    plain = [image, detail, detail.abs(), 3 * (image - rough)]
+    plain += [torch.ones_like(image) * value for value in (4 * share, is_lines)]
+    plain += _unseen(measured, image, detail / 5)
+    plain += [form for clue in clues for form in (40 * clue, 40 * clue.abs(), _level(clue))]
+    inputs = torch.cat([torch.stack(plain, dim=1), *features, *(f.abs() for f in features)], dim=1)
+    return inputs.contiguous(memory_format=torch.channels_last)
 
 
 def _unseen(measured: Measured, image: Tensor, detail: Tensor) -> list[Tensor]:
@@ -89,8 +93,13 @@ def blurred(images: Tensor, sigma: float = BLUR_PIXELS) -> Tensor:
 
 
 def error_loss(prediction: Prediction, residual: Tensor, weights: Tensor) -> Tensor:
-    """Laplace's likelihood of the signed residual, and of the blurred absolute one."""
-    left, smooth = (residual - prediction.signed).abs(), blurred(prediction.sizes)
+    """Laplace's likelihood of the signed residual, and of the blurred absolute one.
+
+    A squared term on the second gives the large errors their weight.
+    """
+    left = (residual - prediction.signed).abs()
+    size, smooth = blurred(residual.abs()), blurred(prediction.sizes)
     likelihoods = left / prediction.spread + prediction.spread.log()
-    likelihoods += 2 * (blurred(residual.abs()) / smooth + smooth.log())
-    return (weights * likelihoods).mean()
+    likelihoods += 2 * (size / smooth + smooth.log())
+    misfit = (weights * (smooth - size).square()).mean()
+    return (weights * likelihoods).mean() + 0.5 * (misfit + 1e-7).log()

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from ConformalBoundsLib.mri.acquisition import Acquisition, Measured
-from ConformalBoundsLib.mri.error_network import ErrorNetwork, Prediction
+from ConformalBoundsLib.mri.error_network import ErrorNetwork, stacked_inputs
 from ConformalBoundsLib.mri.reconstructors import Modl, Reconstructor, Sense
 from ConformalBoundsLib.mri.rehearsal import clues
 from ConformalBoundsLib.mri.settings import ModelSettings
@@ -39,12 +39,12 @@ class Model(nn.Module):
     def device(self) -> str:
         return str(next(self.parameters()).device)
 
-    def forward(self, measured: Measured) -> tuple[torch.Tensor, Prediction]:
-        """The reconstructor stays frozen."""
-        with torch.no_grad():
-            image, features = self.reconstructor(measured)
+    @torch.no_grad()
+    def evidence(self, measured: Measured) -> tuple[Tensor, Tensor, Tensor]:
+        """The frozen reconstructor's image, and the error network's two arguments."""
+        image, features = self.reconstructor(measured)
         found = clues(self.reconstructor, measured, image)
-        return image, self.error(measured, image, features, found)
+        return image, stacked_inputs(measured, image, features, found), found[-1]
 
     @torch.no_grad()
     def estimate(self, acquisition: Acquisition) -> Estimate:
@@ -55,8 +55,9 @@ class Model(nn.Module):
         )
         for first in range(0, count, at_once):
             measured = acquisition.slices(range(first, min(first + at_once, count)), self.device)
-            image, prediction = self(measured)
-            found = [image, prediction.error, measured.zero_filled.abs(), measured.reference]
+            image, inputs, clue = self.evidence(measured)
+            error = self.error(inputs, clue).error
+            found = [image, error, measured.zero_filled.abs(), measured.reference]
             parts.append(
                 torch.stack([one for one in found if one is not None]).cpu() * measured.scale
             )

@@ -40,8 +40,8 @@ class ModelSettings:
     solver_steps: int = 4
     error_filters: int = 32
     single_iteration_steps: int = 400
-    unrolled_steps: int = 2600
-    error_steps: int = 2400
+    unrolled_steps: int = 2000
+    error_steps: int = 9600
 
 
 PRESETS = {

@@ -1,17 +1,18 @@
 """The three stages of training. Each step's draw depends on the seed and its number alone."""
 
-import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from functools import lru_cache, partial
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from ConformalBoundsLib.mri import simulation
 from ConformalBoundsLib.mri.acquisition import Acquisition, Measured
 from ConformalBoundsLib.mri.error_network import blurred, error_loss
 from ConformalBoundsLib.mri.model import Model
+from ConformalBoundsLib.mri.optimiser import Muon
 from ConformalBoundsLib.mri.reconstructors import Modl
 from ConformalBoundsLib.mri.region import TISSUE_ABOVE
 from ConformalBoundsLib.mri.settings import MASK_KINDS, Sampling
@@ -19,39 +20,56 @@ from ConformalBoundsLib.mri.subject import Subject
 
 ACCELERATIONS = {"random": (2.5, 6.5), "equispaced": (2.5, 6.5), "poisson": (3, 10)}
 NOISIER_AT_MOST = 8
+MODL_RATE, ERROR_RATE, ADAMS_SHARE = 0.03, 0.02, 0.1
+# The error network's inputs cost more than its step, so each serves several steps, spread apart.
+USES, USED_IN_TURN = 4, 12
 
 
-@dataclass(frozen=True, eq=False)
 class Stage:
-    name: str
-    steps: int
-    optimiser: torch.optim.Adam
-    loss: Callable[[Measured, Tensor], Tensor]
-    rate: float = 2e-3
+    """`loss` is of a step's number. Muon moves the wide layers, and Adam the rest."""
 
-    def step(self, number: int, measured: Measured) -> None:
-        if measured.reference is None:
-            raise ValueError("Training needs a reference.")
-        pace = min((number + 1) / 30, 0.51 + 0.5 * math.cos(math.pi * number / self.steps))
-        (group,) = self.optimiser.param_groups
-        group["lr"] = self.rate * pace
-        self.optimiser.zero_grad()
-        self.loss(measured, measured.reference).backward()
-        torch.nn.utils.clip_grad_norm_(group["params"], 1, error_if_nonfinite=True)
-        self.optimiser.step()
+    def __init__(
+        self, name: str, steps: int, network: nn.Module, loss: Callable[[int], Tensor], rate: float
+    ) -> None:
+        self.name, self.steps, self._network, self._loss = name, steps, network, loss
+        wide = [p for p in network.parameters() if _is_wide(p)]
+        others = [p for p in network.parameters() if not _is_wide(p)]
+        self.optimisers = [Muon(wide), torch.optim.Adam(others)]
+        self._rates = [rate, rate * ADAMS_SHARE]
+
+    def step(self, number: int) -> None:
+        self._network.zero_grad()
+        self._loss(number).backward()
+        nn.utils.clip_grad_norm_(self._network.parameters(), 1, error_if_nonfinite=True)
+        pace = min((number + 1) / 30, 1.01 - number / self.steps)
+        for optimiser, rate in zip(self.optimisers, self._rates, strict=True):
+            optimiser.param_groups[0]["lr"] = rate * pace
+            optimiser.step()
 
 
-def stages(model: Model) -> Iterator[Stage]:
-    """Each sets the model up for itself as it is reached."""
-    settings, modl = model.settings, model.reconstructor
+def _is_wide(parameter: Tensor) -> bool:
+    return parameter.ndim == 4 and min(parameter.shape[:2]) > 2
 
-    def image_loss(measured: Measured, reference: Tensor) -> Tensor:
+
+def stages(model: Model, draw: Callable[[int], Measured]) -> Iterator[Stage]:
+    """Each sets the model up for itself as it is reached. `draw` gives the example of a number."""
+    settings, modl, drawn = model.settings, model.reconstructor, 0
+
+    def image_loss(first: int, step: int) -> Tensor:
+        measured = draw(first + step)
         # The logarithm gives an easy mask as much weight as a hard one.
-        return ((modl(measured)[0] - reference).abs().mean() + 2e-3).log()
+        return (_residual(modl(measured)[0], measured).abs().mean() + 2e-3).log()
 
-    def prediction_loss(measured: Measured, reference: Tensor) -> Tensor:
-        image, prediction = model(measured)
-        return error_loss(prediction, image - reference, 0.2 + (blurred(image) > TISSUE_ABOVE))
+    @lru_cache(USED_IN_TURN)
+    def prepared(number: int) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+        measured = draw(drawn + number)
+        image, inputs, clue = model.evidence(measured)
+        return inputs, clue, _residual(image, measured), 0.2 + (blurred(image) > TISSUE_ABOVE)
+
+    def prediction_loss(step: int) -> Tensor:
+        first = step // (USES * USED_IN_TURN) * USED_IN_TURN
+        inputs, clue, residual, weights = prepared(first + step % USED_IN_TURN)
+        return error_loss(model.error(inputs, clue), residual, weights)
 
     if isinstance(modl, Modl):
         for name, iterations, steps in (
@@ -59,13 +77,15 @@ def stages(model: Model) -> Iterator[Stage]:
             ("MoDL, unrolled", settings.iterations, settings.unrolled_steps),
         ):
             modl.iterations = iterations
-            yield Stage(name, steps, torch.optim.Adam(modl.parameters()), image_loss)
-    yield Stage(
-        "Error network",
-        settings.error_steps,
-        torch.optim.Adam(model.error.parameters()),
-        prediction_loss,
-    )
+            yield Stage(name, steps, modl, partial(image_loss, drawn), MODL_RATE)
+            drawn += steps
+    yield Stage("Error network", settings.error_steps, model.error, prediction_loss, ERROR_RATE)
+
+
+def _residual(image: Tensor, measured: Measured) -> Tensor:
+    if measured.reference is None:
+        raise ValueError("Training needs a reference.")
+    return image - measured.reference
 
 
 def example(subject: Subject, rng: np.random.Generator, device: str) -> Measured:

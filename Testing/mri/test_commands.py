@@ -69,12 +69,15 @@ def test_measured_kspace_must_match_and_has_no_guarantee_from_simulation(mri_cli
     assert "--mask poisson" in refusal(*bound(mri_clinic, tmp_path / "poisson.npy", tmp_path / "o"))
 
 
-def test_training_that_is_stopped_resumes_to_the_same_weights(mri_clinic, tmp_path, monkeypatch):
-    settings = ModelSettings("modl", 2, 4, 2, 2, 4, 2, 4, 3)
+@pytest.mark.parametrize("when", [("MoDL, unrolled", 2), ("Error network", 14)])
+def test_training_that_is_stopped_resumes_to_the_same_weights(
+    mri_clinic, tmp_path, monkeypatch, when
+):
+    settings = ModelSettings("modl", 3, 4, 2, 2, 4, 2, 4, 18)
     monkeypatch.setattr(training, "CHECKPOINT_SECONDS", 0)
 
     def stop(stage, done, _):
-        if (stage, done) == ("MoDL, unrolled", 2):
+        if (stage, done) == when:
             raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):

@@ -12,6 +12,7 @@ import torch
 from ConformalBoundsLib.errors import MismatchError, UserError
 from ConformalBoundsLib.formats.files import Json, locked, private_folder, visible_entries
 from ConformalBoundsLib.formats.kspace import read_subject
+from ConformalBoundsLib.mri.acquisition import Measured
 from ConformalBoundsLib.mri.model import Model
 from ConformalBoundsLib.mri.quality import psnr_db
 from ConformalBoundsLib.mri.settings import ModelSettings, Sampling
@@ -67,7 +68,7 @@ def train(
 
 
 def _picker(paths: list[Path], seed: int) -> Callable[[int], Subject]:
-    """Each step's subject. Where they do not all fit in memory, one is kept for several steps."""
+    """Each example's subject. Where they do not all fit in memory, one is kept for several."""
     held = max(int(HELD_BYTES / read_subject(paths[0]).data.nbytes), 1)
     read, run = lru_cache(held)(read_subject), 1 if held >= len(paths) else STEPS_IN_A_ROW
     return lambda step: read(paths[np.random.default_rng([seed, step // run]).integers(len(paths))])
@@ -84,41 +85,46 @@ def _fit(
     done, before, saved_at = content.get("done", 0), 0, 0.0
     if state:
         model.load_state_dict({name: state[name] for name in model.state_dict()})
-    for stage in stages(model):
+
+    def draw(number: int) -> Measured:
+        rng = np.random.default_rng([content["seed"], number, 1])
+        return example(subject_of(number), rng, model.device)
+
+    for stage in stages(model, draw):
         first = min(max(done - before, 0), stage.steps)
         if 0 < first < stage.steps:
             _restore(stage, state)
         for number in range(first, stage.steps):
             progress(stage.name, number, stage.steps)
-            step = before + number
-            stage.step(
-                number,
-                example(
-                    subject_of(step),
-                    np.random.default_rng([content["seed"], step, 1]),
-                    model.device,
-                ),
-            )
+            stage.step(number)
             if time.monotonic() - saved_at >= CHECKPOINT_SECONDS:
-                moments = stage.optimiser.state_dict()["state"]
-                flat = {
-                    f"adam/{n}/{key}": v for n, own in moments.items() for key, v in own.items()
-                }
                 models.write_tensors(
-                    out / CHECKPOINT, model.state_dict() | flat, content | {"done": step + 1}
+                    out / CHECKPOINT,
+                    model.state_dict() | _moments(stage),
+                    content | {"done": before + number + 1},
                 )
                 saved_at = time.monotonic()
         progress(stage.name, stage.steps, stage.steps)
         before += stage.steps
 
 
+def _moments(stage: Stage) -> dict[str, torch.Tensor]:
+    return {
+        f"{type(optimiser).__name__}/{index}/{key}": value
+        for optimiser in stage.optimisers
+        for index, own in optimiser.state_dict()["state"].items()
+        for key, value in own.items()
+    }
+
+
 def _restore(stage: Stage, state: dict[str, torch.Tensor]) -> None:
-    whole = stage.optimiser.state_dict()
-    for name, value in state.items():
-        if name.startswith("adam/"):
-            _, index, key = name.split("/")
-            whole["state"].setdefault(int(index), {})[key] = value
-    stage.optimiser.load_state_dict(whole)
+    for optimiser in stage.optimisers:
+        whole = optimiser.state_dict()
+        for name, value in state.items():
+            if name.startswith(f"{type(optimiser).__name__}/"):
+                _, index, key = name.split("/")
+                whole["state"].setdefault(int(index), {})[key] = value
+        optimiser.load_state_dict(whole)
 
 
 def _report(trained: Trained, paths: list[Path], seed: int) -> Json:
