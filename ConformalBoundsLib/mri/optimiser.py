@@ -1,6 +1,6 @@
 """Muon (Jordan et al., 2024): momentum with its singular values evened out.
 
-It gets further than Adam in a third of the steps, which is what a few minutes on a CPU need.
+It takes MoDL further than Adam does in a third of the steps, which matters on a CPU.
 PyTorch's own takes no convolutions.
 """
 
