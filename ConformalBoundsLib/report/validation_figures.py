@@ -3,6 +3,7 @@
 from itertools import groupby
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from ConformalBoundsLib.formats.images import read_image
@@ -31,6 +32,12 @@ def _panels(groups: dict[str, Rows], height: float) -> tuple[Figure, list]:
     return figure, panels
 
 
+def _from_zero(axes: Axes) -> None:
+    """Zero counts as data, so that the margin above the lines is a share of the whole height."""
+    axes.update_datalim([(0, 0)], updatex=False)
+    axes.set_ylim(0, None)
+
+
 def errors_by_size(rows: Rows) -> Figure:
     figure = Figure(figsize=(8, 3.5), layout="constrained")
     axes = figure.subplots()
@@ -38,7 +45,8 @@ def errors_by_size(rows: Rows) -> Figure:
         axes.plot(
             [r["samples"] for r in own], [r["error_percent"] for r in own], "o-", label=metric
         )
-    axes.set(xlabel="Samples", ylabel="Median retrieval error (%)", ylim=(0, None))
+    axes.set(xlabel="Samples", ylabel="Median retrieval error (%)")
+    _from_zero(axes)
     figure.legend(loc="outside right center")
     return figure
 
@@ -49,8 +57,8 @@ def lengths_by_views(rows: Rows) -> Figure:
     for axes, own in zip(panels, groups.values(), strict=True):
         views = [row["views"] for row in own]
         axes.plot(views, np.array([row["length"] for row in own], float), "o-")
-        axes.update_datalim([(views[0], 0)])  # so that the margin above is a share of the whole
-        axes.set(xlabel="Views", ylabel="Mean length", ylim=(0, None), xticks=sorted(set(views)))
+        axes.set(xlabel="Views", ylabel="Mean length", xticks=sorted(set(views)))
+        _from_zero(axes)
     return figure
 
 

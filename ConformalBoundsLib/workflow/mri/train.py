@@ -25,7 +25,7 @@ from ConformalBoundsLib.workflow.mri.subjects import by_digest
 
 CHECKPOINT_SECONDS = 20
 ONE_IN = 10  # subjects are kept aside, to report on
-HELD_BYTES, STEPS_IN_A_ROW = 2e9, 16
+HELD_BYTES, EXAMPLES_IN_A_ROW = 2e9, 16
 
 
 def train(
@@ -70,8 +70,10 @@ def train(
 def _picker(paths: list[Path], seed: int) -> Callable[[int], Subject]:
     """Each example's subject. Where they do not all fit in memory, one is kept for several."""
     held = max(int(HELD_BYTES / read_subject(paths[0]).data.nbytes), 1)
-    read, run = lru_cache(held)(read_subject), 1 if held >= len(paths) else STEPS_IN_A_ROW
-    return lambda step: read(paths[np.random.default_rng([seed, step // run]).integers(len(paths))])
+    read, run = lru_cache(held)(read_subject), 1 if held >= len(paths) else EXAMPLES_IN_A_ROW
+    return lambda number: read(
+        paths[np.random.default_rng([seed, number // run]).integers(len(paths))]
+    )
 
 
 def _fit(
