@@ -3,6 +3,7 @@
 Images are complex, (slices, rows, columns). Maps S and k-space have a coil axis after the first.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -11,6 +12,7 @@ import torch
 from torch import Tensor, fft
 
 PLANE = (-2, -1)
+TINY = 1e-12  # in divisors alone, so that a solved slice stands still
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,10 +29,11 @@ class Encoding:
         return (self._conjugate * fft.fftshift(coils, PLANE)).sum(dim=1)
 
     def normal(self, image: Tensor) -> Tensor:
-        """AᴴA x.
+        """AᴴA x."""
+        return _Normal.apply(image, self)
 
-        It is a convolution for each coil, so it needs no shifts, and for lines one axis.
-        """
+    def _convolved(self, image: Tensor) -> Tensor:
+        """AᴴA is a convolution for each coil, so it needs no shifts, and for lines one axis."""
         axes = PLANE if len(self.mask) > 1 else (-1,)
         kspace = fft.fftn(self.maps * image[:, None], dim=axes).mul_(self._unshifted)
         return fft.ifftn(kspace, dim=axes).mul_(self._conjugate).sum(dim=1)
@@ -47,19 +50,31 @@ class Encoding:
         self, zero_filled: Tensor, prior: Tensor, weight: Tensor | float, steps: int
     ) -> Tensor:
         """Conjugate gradients on ‖Ax − y‖² + weight · ‖x − prior‖², from the prior."""
-        image, residual = prior, zero_filled - _Normal.apply(prior, self)
-        direction, energy = residual, _dot(residual, residual)
-        for _ in range(steps):
-            product = _Normal.apply(direction, self) + weight * direction
-            length = energy / _dot(direction, product)
-            image, residual = image + length * direction, residual - length * product
-            energy, before = _dot(residual, residual), energy
-            direction = residual + energy / before * direction
-        return image
+        return prior + conjugate_gradients(
+            lambda change: self.normal(change) + weight * change,
+            zero_filled - self.normal(prior),
+            steps,
+        )
+
+
+def conjugate_gradients(
+    operator: Callable[[Tensor], Tensor], residual: Tensor, steps: int
+) -> Tensor:
+    """Solves operator(x) = residual from zero, for each slice by itself."""
+    found, direction, energy = torch.zeros_like(residual), residual, _dot(residual, residual)
+    for _ in range(steps):
+        product = operator(direction)
+        length = energy / (_dot(direction, product) + TINY)
+        found, residual = found + length * direction, residual - length * product
+        energy, before = _dot(residual, residual), energy
+        direction = residual + energy / (before + TINY) * direction
+    return found
 
 
 def _dot(a: Tensor, b: Tensor) -> Tensor:
-    return (torch.view_as_real(a) * torch.view_as_real(b)).sum(dim=(1, 2, 3))[:, None, None] + 1e-12
+    if a.is_complex():
+        return _dot(torch.view_as_real(a), torch.view_as_real(b))[..., 0]
+    return (a * b).sum(dim=(1, 2, 3), keepdim=True)
 
 
 class _Normal(torch.autograd.Function):
@@ -68,8 +83,8 @@ class _Normal(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, image: Tensor, encoding: Encoding) -> Tensor:
         context.encoding = encoding
-        return encoding.normal(image)
+        return encoding._convolved(image)
 
     @staticmethod
     def backward(context: Any, *gradients: Tensor) -> tuple[Tensor, None]:
-        return context.encoding.normal(gradients[0]), None
+        return context.encoding._convolved(gradients[0]), None

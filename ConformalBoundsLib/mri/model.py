@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import nn
 
-from ConformalBoundsLib.mri.acquisition import Acquisition, Measured
-from ConformalBoundsLib.mri.error_network import ErrorNetwork, stacked_inputs
+from ConformalBoundsLib.mri.acquisition import Acquisition
+from ConformalBoundsLib.mri.error_network import ErrorNetwork
+from ConformalBoundsLib.mri.evidence import gather
 from ConformalBoundsLib.mri.reconstructors import Modl, Reconstructor, Sense
-from ConformalBoundsLib.mri.rehearsal import clues
 from ConformalBoundsLib.mri.settings import ModelSettings
 from ConformalBoundsLib.volume import Volume
 
@@ -40,13 +40,6 @@ class Model(nn.Module):
         return str(next(self.parameters()).device)
 
     @torch.no_grad()
-    def evidence(self, measured: Measured) -> tuple[Tensor, Tensor, Tensor]:
-        """The frozen reconstructor's image, and the error network's two arguments."""
-        image, features = self.reconstructor(measured)
-        found = clues(self.reconstructor, measured, image)
-        return image, stacked_inputs(measured, image, features, found), found[-1]
-
-    @torch.no_grad()
     def estimate(self, acquisition: Acquisition) -> Estimate:
         subject, parts = acquisition.subject, []
         count, at_once = (
@@ -55,9 +48,9 @@ class Model(nn.Module):
         )
         for first in range(0, count, at_once):
             measured = acquisition.slices(range(first, min(first + at_once, count)), self.device)
-            image, inputs, clue = self.evidence(measured)
-            error = self.error(inputs, clue).error
-            found = [image, error, measured.zero_filled.abs(), measured.reference]
+            evidence = gather(self.reconstructor, measured)
+            error = self.error(evidence).error
+            found = [evidence.image, error, measured.zero_filled.abs(), measured.reference]
             parts.append(
                 torch.stack([one for one in found if one is not None]).cpu() * measured.scale
             )

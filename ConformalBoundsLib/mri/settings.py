@@ -41,7 +41,7 @@ class ModelSettings:
     error_filters: int = 32
     single_iteration_steps: int = 400
     unrolled_steps: int = 2000
-    error_steps: int = 9600
+    error_steps: int = 4800
 
 
 PRESETS = {

@@ -10,7 +10,9 @@ from torch import Tensor, nn
 
 from ConformalBoundsLib.mri import simulation
 from ConformalBoundsLib.mri.acquisition import Acquisition, Measured
-from ConformalBoundsLib.mri.error_network import blurred, error_loss
+from ConformalBoundsLib.mri.blur import blurred
+from ConformalBoundsLib.mri.error_network import error_loss
+from ConformalBoundsLib.mri.evidence import Evidence, gather
 from ConformalBoundsLib.mri.model import Model
 from ConformalBoundsLib.mri.optimiser import Muon
 from ConformalBoundsLib.mri.reconstructors import Modl
@@ -61,15 +63,15 @@ def stages(model: Model, draw: Callable[[int], Measured]) -> Iterator[Stage]:
         return (_residual(modl(measured)[0], measured).abs().mean() + 2e-3).log()
 
     @lru_cache(USED_IN_TURN)
-    def prepared(number: int) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-        measured = draw(drawn + number)
-        image, inputs, clue = model.evidence(measured)
-        return inputs, clue, _residual(image, measured), 0.2 + (blurred(image) > TISSUE_ABOVE)
+    def prepared(number: int) -> Evidence:
+        return gather(modl, draw(drawn + number))
 
     def prediction_loss(step: int) -> Tensor:
         first = step // (USES * USED_IN_TURN) * USED_IN_TURN
-        inputs, clue, residual, weights = prepared(first + step % USED_IN_TURN)
-        return error_loss(model.error(inputs, clue), residual, weights)
+        evidence = prepared(first + step % USED_IN_TURN)
+        residual = _residual(evidence.image, evidence.measured)
+        weights = 0.2 + (blurred(evidence.image) > TISSUE_ABOVE)
+        return error_loss(model.error(evidence), residual, weights)
 
     if isinstance(modl, Modl):
         for name, iterations, steps in (
