@@ -23,8 +23,8 @@ from ConformalBoundsLib.mri.subject import Subject
 ACCELERATIONS = {"random": (2.5, 6.5), "equispaced": (2.5, 6.5), "poisson": (3, 10)}
 NOISIER_AT_MOST = 8
 MODL_RATE, ERROR_RATE, ADAMS_SHARE = 0.03, 0.02, 0.1
-# The error network's inputs cost more than its step, so each serves several steps, spread apart.
-USES, USED_IN_TURN = 4, 12
+# The error network's inputs cost more than its step, so each serves two steps, spread apart.
+USES, USED_IN_TURN = 2, 12
 
 
 class Stage:
