@@ -26,7 +26,7 @@ def truth():
 def test_what_a_dim_reconstructor_loses_is_found_without_the_reference(truth):
     measured = fully_scanned(truth)
     torch.testing.assert_close(rehearsed_loss(dim, measured, truth), -0.2 * truth)
-    torch.testing.assert_close(gather(dim, measured).guess.magnitude, truth, atol=5e-3, rtol=0)
+    torch.testing.assert_close(gather(dim, measured).guess.magnitude, truth, atol=1e-3, rtol=0)
 
 
 def test_a_blank_slice_has_an_error_above_zero_and_leaves_the_others_alone(truth):
