@@ -1,3 +1,3 @@
 """Conformal bounds on the metrics that clinicians take from sparse-view CT."""
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"

@@ -15,3 +15,15 @@ class AnatomyError(UserError):
 
 class MismatchError(UserError):
     """A case did not go through the same process as the calibration's patients."""
+
+
+class WorkExists(UserError):
+    """Going on would replace finished work. Its argument says what that is."""
+
+    def __str__(self) -> str:
+        return f"{self.args[0]} Nothing was changed. Add --replace to replace it."
+
+
+def how_to_install(extra: str) -> str:
+    """The package is installed from its own folder. It is not published under its name."""
+    return f"in the ConformalBounds folder, run: pip install '.[{extra}]'"

@@ -1,14 +1,19 @@
 """Lungs and heart from TotalSegmentator 2, an optional extra, with its usage statistics off."""
 
+import os
 import sys
-from contextlib import redirect_stdout
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout
+from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 
 from ConformalBoundsLib.anatomy.body import find_body
 from ConformalBoundsLib.anatomy.embedded import FINEST_MM, check_cuts
 from ConformalBoundsLib.anatomy.structures import BODY, HEART, LUNG_L, LUNG_R, LUNGS, Segmentation
-from ConformalBoundsLib.errors import AnatomyError, UserError
+from ConformalBoundsLib.errors import AnatomyError, UserError, how_to_install
 from ConformalBoundsLib.volume import AIR_HU, Array, Volume
 
 CLASSES = {
@@ -32,19 +37,30 @@ def segment(image: Volume) -> Segmentation:
     return Segmentation(image.grid, fractions, notes)
 
 
+@contextmanager
+def _own_settings() -> Iterator[None]:
+    """Each run rewrites its settings file, so workers cannot share one. They share the weights."""
+    home = Path(os.environ.get("TOTALSEG_HOME_DIR") or Path.home() / ".totalsegmentator")
+    weights = os.environ.get("TOTALSEG_WEIGHTS_PATH") or str(home / "nnunet" / "results")
+    with (
+        tempfile.TemporaryDirectory() as own,
+        patch.dict(os.environ, TOTALSEG_HOME_DIR=own, TOTALSEG_WEIGHTS_PATH=weights),
+    ):
+        yield
+
+
 def _organs(image: Volume) -> dict[str, Array]:
     try:
         import nibabel
         from totalsegmentator import config, map_to_binary, python_api
     except ImportError as error:
         raise UserError(
-            "The protocol's segmenter is not installed. Run: "
-            "pip install 'conformal-bounds[totalsegmentator]'"
+            f"TotalSegmentator is missing. To get it, {how_to_install('totalsegmentator')}"
         ) from error
     affine = np.diag([*image.grid.spacing_mm, 1.0])
     affine[:3, 3] = image.grid.origin_mm
     affine[:2] *= -1  # NIfTI's axes run to the right and the front
-    with redirect_stdout(sys.stderr):
+    with redirect_stdout(sys.stderr), _own_settings():
         config.setup_totalseg()
         config.set_config_key("send_usage_stats", False)
         found = python_api.totalsegmentator(

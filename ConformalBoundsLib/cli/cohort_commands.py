@@ -11,18 +11,18 @@ from ConformalBoundsLib.formats.tables import is_table
 from ConformalBoundsLib.progress import Progress
 from ConformalBoundsLib.report.tables import aligned, interval_columns
 from ConformalBoundsLib.report.wording import statements
+from ConformalBoundsLib.workflow import output_kinds
 from ConformalBoundsLib.workflow import study as studies
-from ConformalBoundsLib.workflow.calibration import FORMAT, load_calibration, save_calibration
+from ConformalBoundsLib.workflow.calibration import load_calibration, save_calibration
 from ConformalBoundsLib.workflow.identity import read_identity
+from ConformalBoundsLib.workflow.outputs import Output, staged
 from ConformalBoundsLib.workflow.protocol_files import load_protocol
 from ConformalBoundsLib.workflow.result import is_result
 
 
 @click.command()
 @click.argument("cohort", type=PATH)
-@click.option(
-    "--out", type=PATH, required=True, metavar="STUDY", help="A new folder, or a study to resume."
-)
+@options.output("STUDY", "A new folder, or a study to resume.")
 @options.protocol
 @options.side
 @click.option(
@@ -38,7 +38,7 @@ from ConformalBoundsLib.workflow.result import is_result
 @options.as_json
 def commission(
     cohort: Path,
-    out: Path,
+    out: Output,
     protocol: str | None,
     side: str | None,
     metrics: tuple[str, ...],
@@ -50,11 +50,11 @@ def commission(
     as_json: bool,
 ) -> None:
     """Measure the truth and an ensemble for each CT in a folder."""
-    from ConformalBoundsLib.workflow.commission import Options
     from ConformalBoundsLib.workflow.commission import commission as run
+    from ConformalBoundsLib.workflow.study_settings import Options
 
     chosen = Options(
-        protocol=load_protocol(protocol) if protocol else None,
+        protocol=protocol,
         seed=seed,
         side=side,
         added_metrics=metrics,
@@ -67,16 +67,18 @@ def commission(
     included = study.in_state(studies.INCLUDED)
     others = [member for member in study.members if member.state != studies.INCLUDED]
     content = {
-        "study": out,
+        "study": out.path,
         "device": used,
-        "table": out / studies.TABLE,
+        "table": out.path / studies.TABLE,
         "patients": len(included),
+        "codes": {member.name: member.code for member in included},
         "excluded": [{"patient": m.name, "state": m.state, "reason": m.reason} for m in others],
         "notes": {member.name: member.notes for member in included if member.notes},
     }
     lines = [
         f"Patients included: {len(included)}. Left out: {len(others)}. "
-        f"Their metrics are in {out / studies.TABLE}.",
+        f"Their metrics are in {out.path / studies.TABLE}, under codes. "
+        f"The key to the codes is in {studies.MANIFEST}, which is private.",
         *(f"{member.name}, {member.state}: {member.reason}" for member in others),
         *(f"{member.name}, included: {note}" for member in included for note in member.notes),
     ]
@@ -85,9 +87,7 @@ def commission(
 
 @click.command()
 @click.argument("source", type=PATH, metavar="STUDY|TABLE")
-@click.option(
-    "--out", type=PATH, required=True, metavar="CALIBRATION.json", help="The file to write."
-)
+@options.output("CALIBRATION.json", "The file to write.")
 @options.alpha
 @click.option("--method", type=METHOD, default="symmetric", show_default=True)
 @click.option(
@@ -97,7 +97,13 @@ def commission(
     help="Keep the coverage for this share of cohorts, not on average.",
 )
 @click.option("--joint", is_flag=True, help="Cover all the metrics at once.")
-@click.option("--metric", "metrics", multiple=True, metavar="M", help="Keep only these metrics.")
+@click.option(
+    "--metric",
+    "metrics",
+    multiple=True,
+    metavar="M",
+    help="Keep only these metrics, or these columns.",
+)
 @click.option(
     "--protocol", metavar="P", help="A protocol file with the scales for --joint, as a table needs."
 )
@@ -108,7 +114,7 @@ def commission(
 @options.as_json
 def calibrate(
     source: Path,
-    out: Path,
+    out: Output,
     alpha: float,
     method: str,
     confidence: float | None,
@@ -122,21 +128,21 @@ def calibrate(
     """Make a calibration file from a study or a table of metrics."""
     from ConformalBoundsLib.workflow.calibrate import calibrate as run
 
-    FORMAT.check_replaceable(out)
-    made = run(
-        source,
-        alpha,
-        method,
-        hold_out,
-        confidence=confidence,
-        joint=joint,
-        metrics=metrics,
-        protocol=load_protocol(protocol) if protocol else None,
-    )
-    save_calibration(out, made)
+    with staged(out, output_kinds.CALIBRATION) as file:
+        made = run(
+            source,
+            alpha,
+            method,
+            hold_out,
+            confidence=confidence,
+            joint=joint,
+            metrics=metrics,
+            protocol=load_protocol(protocol) if protocol else None,
+        )
+        save_calibration(file, made)
     needed, counts = made.patients_needed(alpha, method), asdict(made.counts)
     content = {
-        "calibration": out,
+        "calibration": out.path,
         "alpha": alpha,
         "method": method,
         "confidence": confidence,
@@ -149,8 +155,9 @@ def calibrate(
         "fingerprint": made.fingerprint,
     }
     lines = [
-        f"Wrote {out}: {made.size} patients, α = {alpha:g}, {method} method. "
-        f"That needs {needed} patients."
+        f"Wrote {out.path}: {made.size} patients, α = {alpha:g}, {method} method. "
+        f"That needs {needed} patients.",
+        f"Its metrics are: {', '.join(made.metrics)}.",
     ]
     lines += [
         f"Patients {key.replace('_', ' ')}: {count}." for key, count in counts.items() if count
@@ -164,9 +171,7 @@ def calibrate(
 @click.argument("calibration", type=PATH, metavar="CALIBRATION.json")
 @click.argument("case", type=PATH)
 @options.series
-@click.option(
-    "--out", type=PATH, metavar="RESULT", help="Keep the samples and intervals in this folder."
-)
+@options.output("RESULT", "Keep the samples and intervals in this folder.", required=False)
 @options.side
 @options.functions
 @click.option(
@@ -179,7 +184,7 @@ def calibrate(
     "limits",
     multiple=True,
     metavar='"METRIC<VALUE"',
-    help="Give a verdict on this limit.",
+    help="Give a verdict on this limit. It may also have <=, > or >=, and a unit.",
 )
 @options.seed
 @options.device
@@ -189,7 +194,7 @@ def bound(
     calibration: Path,
     case: Path,
     series: int | None,
-    out: Path | None,
+    out: Output | None,
     side: str | None,
     functions: Path | None,
     identity: Path | None,
@@ -226,6 +231,6 @@ def bound(
     )
     show(
         as_json,
-        found.as_json() | {"result": out, "device": used},
+        found.as_json() | {"result": out and out.path, "device": used},
         [aligned(interval_columns(found)), "", *statements(found)],
     )

@@ -1,19 +1,20 @@
 """The demo: the whole job on phantoms, with a picture and a scene to look at."""
 
 import importlib.metadata
-from pathlib import Path
 
 import click
 
 from ConformalBoundsLib.cli import options
-from ConformalBoundsLib.cli.options import PATH, show
+from ConformalBoundsLib.cli.options import show
 from ConformalBoundsLib.progress import Progress
 from ConformalBoundsLib.report.tables import aligned, interval_columns
 from ConformalBoundsLib.report.wording import statements
+from ConformalBoundsLib.workflow.output_kinds import MRI_VALIDATION, REPORT
+from ConformalBoundsLib.workflow.outputs import Output, staged
 
 
 @click.command()
-@click.option("--out", type=PATH, required=True, metavar="DIR", help="The folder to write.")
+@options.output("DIR", "The folder to write.")
 @click.option(
     "--mri", is_flag=True, help="Train, calibrate, bound and validate on MRI phantoms instead."
 )
@@ -22,28 +23,28 @@ from ConformalBoundsLib.report.wording import statements
 @options.progress
 @options.as_json
 def demo(
-    out: Path, mri: bool, seed: int | None, device: str, progress: Progress, as_json: bool
+    out: Output, mri: bool, seed: int | None, device: str, progress: Progress, as_json: bool
 ) -> None:
     """Commission a cohort of phantoms, and bound a new one."""
     (_mri if mri else _ct)(out, seed or 0, device, progress, as_json)
 
 
-def _mri(out: Path, seed: int, device: str, progress: Progress, as_json: bool) -> None:
+def _mri(output: Output, seed: int, device: str, progress: Progress, as_json: bool) -> None:
     from ConformalBoundsLib.formats.files import atomically
     from ConformalBoundsLib.report.mri import figures, outputs, wording
     from ConformalBoundsLib.workflow.demo import NOTICE
     from ConformalBoundsLib.workflow.mri.demo import run_demo
     from ConformalBoundsLib.workflow.mri.validate import validate
 
-    trained, result = run_demo(
-        out, seed, progress, options.announced(device, own_kernels=False).name
-    )
-    outputs.write_validation(
-        out / "validation",
-        validate(trained, out / "subjects", result.calibration.terms, seed, progress),
-    )
-    with atomically(out / "bounds.png") as partial:
-        figures.result_figure(result).savefig(partial, dpi=100)
+    out, chosen = output.path, options.announced(device, own_kernels=False)
+    trained, result = run_demo(output, seed, progress, chosen.name)
+    if not MRI_VALIDATION.is_at(out / "validation"):
+        with staged(Output(out / "validation"), MRI_VALIDATION) as scratch:
+            found = validate(trained, out / "subjects", result.calibration.terms, seed, progress)
+            outputs.write_validation(scratch, found)
+    if not (out / "bounds.png").exists():
+        with atomically(out / "bounds.png") as partial:
+            figures.result_figure(result).savefig(partial, dpi=100)
     names = {
         "picture": "bounds.png",
         "model": "model",
@@ -51,19 +52,19 @@ def _mri(out: Path, seed: int, device: str, progress: Progress, as_json: bool) -
         "result": "result",
     }
     files = {key: out / name for key, name in names.items()} | {
-        "report": out / "validation" / outputs.REPORT
+        "report": out / "validation" / REPORT
     }
     lines = [NOTICE, "", wording.headline(result), *wording.statements(result), ""]
     lines += [f"{what.capitalize()}: {path}" for what, path in files.items()]
     show(as_json, result.as_json() | files | {"notice": NOTICE}, lines)
 
 
-def _ct(out: Path, seed: int, device: str, progress: Progress, as_json: bool) -> None:
+def _ct(output: Output, seed: int, device: str, progress: Progress, as_json: bool) -> None:
     from ConformalBoundsLib.report.figures import draw_bounds
     from ConformalBoundsLib.workflow.demo import NOTICE, run_demo
 
-    used = str(options.announced(device))
-    result = run_demo(out, seed, progress, device)
+    out, used = output.path, str(options.announced(device))
+    result = run_demo(output, seed, progress, device)
     answer = result.answer()
     metric = "Lung_R:V20Gy[%]"
     files = {
@@ -71,12 +72,14 @@ def _ct(out: Path, seed: int, device: str, progress: Progress, as_json: bool) ->
         "result": result.folder,
         "calibration": out / "calibration.json",
     }
-    draw_bounds(result, metric, files["picture"], NOTICE)
+    if not files["picture"].exists():
+        draw_bounds(result, metric, files["picture"], NOTICE)
     if "slicer-core" in {d.name.replace("_", "-") for d in importlib.metadata.distributions()}:
         from ConformalBoundsLib.gui.headless import save_scene
 
         files["scene"] = out / "scene.mrb"
-        save_scene(result, metric, files["scene"])
+        if not files["scene"].exists():
+            save_scene(result, metric, files["scene"])
     lines = [NOTICE, "", aligned(interval_columns(answer)), "", *statements(answer), ""]
     lines += [f"{what.capitalize()}: {path}" for what, path in files.items()]
     show(as_json, answer.as_json() | files | {"notice": NOTICE, "device": used}, lines)

@@ -10,12 +10,13 @@ from ConformalBoundsLib.cli.options import ALPHA, METHOD, PATH, show
 from ConformalBoundsLib.errors import UserError
 from ConformalBoundsLib.progress import Progress
 from ConformalBoundsLib.workflow.mri.result import is_mri_result, load_mri_result
+from ConformalBoundsLib.workflow.outputs import Output
 from ConformalBoundsLib.workflow.result import load_result
 
 
 @click.command()
 @click.argument("result", type=PATH)
-@click.option("--out", type=PATH, required=True, metavar="DIR", help="A new or empty folder.")
+@options.output("DIR", "A new or empty folder.")
 @click.option(
     "--format",
     "form",
@@ -36,7 +37,7 @@ from ConformalBoundsLib.workflow.result import load_result
 @options.as_json
 def export(
     result: Path,
-    out: Path,
+    out: Output,
     form: str,
     metric: str | None,
     alpha: float | None,

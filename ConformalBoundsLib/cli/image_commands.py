@@ -10,6 +10,8 @@ from ConformalBoundsLib.cli.options import PATH, show
 from ConformalBoundsLib.errors import UserError
 from ConformalBoundsLib.progress import Progress
 from ConformalBoundsLib.volume import Volume
+from ConformalBoundsLib.workflow.output_kinds import SEGMENTATION
+from ConformalBoundsLib.workflow.outputs import Output, staged
 from ConformalBoundsLib.workflow.protocol import MOST_SAMPLES, revised
 from ConformalBoundsLib.workflow.protocol_files import load_protocol
 
@@ -17,13 +19,13 @@ from ConformalBoundsLib.workflow.protocol_files import load_protocol
 @click.command()
 @click.argument("ct", type=PATH)
 @options.series
-@click.option("--out", type=PATH, required=True, metavar="SCAN", help="The folder to write.")
+@options.output("SCAN", "The folder to write.")
 @options.protocol
 @options.seed
 @options.cpu_only
 @options.as_json
 def simulate(
-    ct: Path, series: int | None, out: Path, protocol: str | None, seed: int | None, as_json: bool
+    ct: Path, series: int | None, out: Output, protocol: str | None, seed: int | None, as_json: bool
 ) -> None:
     """Simulate the protocol's sparse scan of a CT."""
     from ConformalBoundsLib.workflow.ensembles import simulate_into
@@ -33,14 +35,14 @@ def simulate(
     views = settings.scan.views
     show(
         as_json,
-        {"scan": out, "views": views},
-        [f"Wrote a simulated scan of {views} views to {out}."],
+        {"scan": out.path, "views": views},
+        [f"Wrote a simulated scan of {views} views to {out.path}."],
     )
 
 
 @click.command()
 @click.argument("scan", type=PATH)
-@click.option("--out", type=PATH, required=True, metavar="DIR", help="The folder to write.")
+@options.output("DIR", "The folder to write.")
 @click.option("--like", type=PATH, metavar="IMAGE", help="Reconstruct on this image's grid.")
 @click.option(
     "--samples",
@@ -54,7 +56,7 @@ def simulate(
 @options.as_json
 def reconstruct(
     scan: Path,
-    out: Path,
+    out: Output,
     like: Path | None,
     samples: int | None,
     protocol: str | None,
@@ -81,30 +83,30 @@ def reconstruct(
 @click.command()
 @click.argument("ct", type=PATH)
 @options.series
-@click.option("--out", type=PATH, required=True, metavar="FILE.seg.nrrd", help="The file to write.")
+@options.output("FILE.seg.nrrd", "The file to write.")
 @options.protocol
 @options.seed
 @options.cpu_only
 @options.as_json
 def segment(
-    ct: Path, series: int | None, out: Path, protocol: str | None, seed: int | None, as_json: bool
+    ct: Path, series: int | None, out: Output, protocol: str | None, seed: int | None, as_json: bool
 ) -> None:
     """Contour the body, lungs and heart of a CT."""
     from ConformalBoundsLib.formats.images import read_image
-    from ConformalBoundsLib.formats.segmentations import check_target, write_segmentation
+    from ConformalBoundsLib.formats.segmentations import write_segmentation
+    from ConformalBoundsLib.formats.volume_files import SEGMENTATION_SUFFIX
     from ConformalBoundsLib.workflow.stages import segmenter
 
-    check_target(out)
-    contour = segmenter(load_protocol(protocol).anatomy.segmenter)
-    image = read_image(options.chosen_series(ct, series))
-    found = contour(image.volume)
-    write_segmentation(
-        out,
-        {name: Volume(share, found.grid) for name, share in found.fractions.items()},
-        image.placement,
-    )
-    content = {"segmentation": out, "structures": list(found.fractions), "notes": found.notes}
-    show(as_json, content, [f"Wrote {', '.join(found.fractions)} to {out}.", *found.notes])
+    if not out.path.name.endswith(SEGMENTATION_SUFFIX):
+        raise UserError(f"A segmentation's name must end in {SEGMENTATION_SUFFIX}. Rename it.")
+    with staged(out, SEGMENTATION) as file:
+        contour = segmenter(load_protocol(protocol).anatomy.segmenter)
+        image = read_image(options.chosen_series(ct, series))
+        found = contour(image.volume)
+        shares = {name: Volume(share, found.grid) for name, share in found.fractions.items()}
+        write_segmentation(file, shares, image.placement)
+    content = {"segmentation": out.path, "structures": list(shares), "notes": found.notes}
+    show(as_json, content, [f"Wrote {', '.join(shares)} to {out.path}.", *found.notes])
 
 
 @click.command()

@@ -1,12 +1,16 @@
 """The `conformal-bounds` command. Commands import what they need when they run, to start fast."""
 
+import _thread
 import io
+import json
 import os
 import re
+import signal
 import sys
 import threading
 import time
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 import click
@@ -22,11 +26,13 @@ from ConformalBoundsLib.cli import (
     steer_command,
     validate_command,
 )
-from ConformalBoundsLib.errors import UserError
+from ConformalBoundsLib.errors import UserError, WorkExists, how_to_install
 from ConformalBoundsLib.machine import OutOfMemory, cores
+from ConformalBoundsLib.workflow import scratch
 
 MRI_PACKAGES = ("torch", "sigpy", "h5py", "safetensors")
-LIST_ITEMS = {"--metric": r"[^-].*:.*\]", "--limit": r"[^-].*<.*"}
+CLEARING_UP_SECONDS = 30
+LIST_ITEMS = {"--metric": r"[^-].*:.*\]", "--limit": r"[^-].*[<>≤≥].*"}
 
 
 class _Mistake(click.ClickException):
@@ -48,6 +54,8 @@ class _Commands(click.Group):
         try:
             return super().invoke(ctx)
         except UserError as error:
+            if isinstance(error, WorkExists) and ctx.params["worker_of"]:
+                click.echo(json.dumps({"would_replace": error.args[0]}))
             raise _Mistake(str(error)) from error
         except MemoryError as error:
             reason = f" {error}" if isinstance(error, OutOfMemory) else ""
@@ -64,7 +72,7 @@ class _Commands(click.Group):
             if (error.name or "").split(".")[0] not in MRI_PACKAGES:
                 raise
             raise _Mistake(
-                f"This needs {error.name}. Run: pip install 'conformal-bounds[mri]'"
+                f"This needs {error.name}. To get it, {how_to_install('mri')}"
             ) from error
         except BrokenPipeError:
             raise
@@ -80,13 +88,18 @@ class _Commands(click.Group):
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(__version__, prog_name="conformal-bounds")
 @click.option("--worker-of", type=(int, str), hidden=True, metavar="PID VERSION")
-def cli(worker_of: tuple[int, str] | None) -> None:
+@click.option("--job-folder", type=click.Path(path_type=Path), hidden=True)
+@click.pass_context
+def cli(context: click.Context, worker_of: tuple[int, str] | None, job_folder: Path | None) -> None:
     """Bound how far a metric from a sparse-view CT may be from what a full CT would give.
 
     This is research software, not a medical device.
     """
     if worker_of:
         _serve(*worker_of)
+    if job_folder:  # with a patient's input, which must go even if Slicer crashes
+        context.with_resource(scratch.held(job_folder, job_folder))
+        scratch.clear_abandoned(job_folder.parent)
 
 
 def _serve(pid: int, version: str) -> None:
@@ -103,6 +116,8 @@ def _serve(pid: int, version: str) -> None:
             slicer = psutil.Process(pid)
             while slicer.is_running() and slicer.status() != psutil.STATUS_ZOMBIE:
                 time.sleep(0.5)
+        _thread.interrupt_main(signal.SIGTERM)
+        time.sleep(CLEARING_UP_SECONDS)
         os._exit(1)
 
     threading.Thread(target=watch, daemon=True).start()
@@ -129,6 +144,10 @@ for command in (
 
 def main() -> None:
     os.environ.setdefault("NUMBA_NUM_THREADS", str(cores()))
+    # By default these end the process at once, and would leave patient data in scratch folders.
+    for number in signal.Signals:
+        if number.name in ("SIGTERM", "SIGHUP") and signal.getsignal(number) == signal.SIG_DFL:
+            signal.signal(number, lambda number, _: sys.exit(128 + number))
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")  # a legacy code page has no α

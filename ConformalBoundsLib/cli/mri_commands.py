@@ -1,6 +1,5 @@
 """`mri`: pixel-wise intervals for accelerated MRI."""
 
-from collections.abc import Callable
 from dataclasses import asdict, replace
 from functools import wraps
 from pathlib import Path
@@ -9,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from ConformalBoundsLib.cli import options
-from ConformalBoundsLib.cli.options import DELTA, GAMMA, PATH, Share, show
+from ConformalBoundsLib.cli.options import DELTA, GAMMA, PATH, Command, Share, show
 from ConformalBoundsLib.conformal.risk import BOUNDS
 from ConformalBoundsLib.errors import UserError
 from ConformalBoundsLib.mri.settings import MASK_KINDS, PRESETS, Sampling
@@ -17,11 +16,11 @@ from ConformalBoundsLib.progress import Progress
 from ConformalBoundsLib.report.tables import aligned, columns_of
 from ConformalBoundsLib.workflow.mri import calibration as calibrations
 from ConformalBoundsLib.workflow.mri.calibration import Terms
+from ConformalBoundsLib.workflow.output_kinds import MRI_CALIBRATION, MRI_VALIDATION, REPORT
+from ConformalBoundsLib.workflow.outputs import Output, staged
 
 if TYPE_CHECKING:
     from ConformalBoundsLib.workflow.mri.models import Trained
-
-Command = Callable[..., None]
 
 
 def _choice(*words: str) -> click.Choice:
@@ -91,15 +90,13 @@ def mri() -> None:
 
 @mri.command()
 @click.argument("subjects", type=PATH)
-@click.option(
-    "--out", type=PATH, required=True, metavar="MODEL", help="A new folder, or one to resume."
-)
+@options.output("MODEL", "A new folder, or one to resume.")
 @click.option("--preset", type=_choice(*PRESETS), default="quick", show_default=True)
 @click.option("--reconstructor", type=_choice("modl", "sense"), default="modl", show_default=True)
 @_common
 def train(
     subjects: Path,
-    out: Path,
+    out: Output,
     preset: str,
     reconstructor: Any,
     seed: int | None,
@@ -119,25 +116,25 @@ def train(
         chosen.name,
         progress,
     )
-    lines = [f"Wrote {out}, trained on {made['subjects']} subjects."]
+    lines = [f"Wrote {out.path}, trained on {made['subjects']} subjects."]
     if made["kept_aside"]:
         lines.append(
             f"On {made['kept_aside']} more, at 4×: {made['psnr_db']:.1f} dB, "
             f"against {made['zero_filled_psnr_db']:.1f} dB zero-filled."
         )
-    show(as_json, {"model": out, "device": str(chosen), **made}, lines)
+    show(as_json, {"model": out.path, "device": str(chosen), **made}, lines)
 
 
 @mri.command()
 @click.argument("model", type=PATH)
 @click.argument("case", type=PATH)
-@click.option("--out", type=PATH, required=True, metavar="FILE", help="A .nrrd or .nii.gz file.")
+@options.output("FILE", "A .nrrd or .nii.gz file.")
 @_sampling
 @_common
 def reconstruct(
     model: Path,
     case: Path,
-    out: Path,
+    out: Output,
     sampling: Sampling,
     seed: int | None,
     device: str,
@@ -149,25 +146,24 @@ def reconstruct(
 
     made = reconstruct_into(_loaded(model, device), case, out, sampling, seed or 0)
     kind = "simulated" if made["simulated"] else "measured"
+    used = Sampling(made["mask"], made["acceleration"])
     show(
         as_json,
         made,
-        [f"Wrote {out}, from {kind} k-space with {Sampling(made['mask'], made['acceleration'])}."],
+        [f"Wrote {out.path}, from {kind} k-space with {used}."],
     )
 
 
 @mri.command()
 @click.argument("model", type=PATH)
 @click.argument("subjects", type=PATH)
-@click.option(
-    "--out", type=PATH, required=True, metavar="CALIBRATION.json", help="The file to write."
-)
+@options.output("CALIBRATION.json", "The file to write.")
 @_terms
 @_common
 def calibrate(
     model: Path,
     subjects: Path,
-    out: Path,
+    out: Output,
     terms: Terms,
     seed: int | None,
     device: str,
@@ -177,16 +173,16 @@ def calibrate(
     """Find how far to widen the predicted error, on subjects who did not train the model."""
     from ConformalBoundsLib.workflow.mri.calibrate import calibrate as run
 
-    calibrations.FORMAT.check_replaceable(out)
-    made = run(_loaded(model, device), subjects, terms, seed or 0, progress)
-    factor, count = made.lambda_for(terms.gamma, terms.delta), len(made.subjects)
-    calibrations.save_mri_calibration(out, made)
-    content = {"calibration": out, "lambda": factor, "subjects": count, "kspace": made.kspace}
+    with staged(out, MRI_CALIBRATION) as file:
+        made = run(_loaded(model, device), subjects, terms, seed or 0, progress)
+        factor, count = made.lambda_for(terms.gamma, terms.delta), len(made.subjects)
+        calibrations.save_mri_calibration(file, made)
+    content = {"calibration": out.path, "lambda": factor, "subjects": count, "kspace": made.kspace}
     show(
         as_json,
         content | asdict(terms),
         [
-            f"Wrote {out}: λ = {factor:.3g} from {count} subjects, "
+            f"Wrote {out.path}: λ = {factor:.3g} from {count} subjects, "
             f"for {made.kspace} k-space with {terms.sampling}."
         ],
     )
@@ -196,7 +192,7 @@ def calibrate(
 @click.argument("model", type=PATH)
 @click.argument("calibration", type=PATH, metavar="CALIBRATION.json")
 @click.argument("case", type=PATH)
-@click.option("--out", type=PATH, required=True, metavar="RESULT", help="The folder to write.")
+@options.output("RESULT", "The folder to write.")
 @click.option("--gamma", type=GAMMA, help="The default is the calibration's.")
 @click.option("--delta", type=DELTA, help="The default is the calibration's.")
 @_common
@@ -204,7 +200,7 @@ def bound(
     model: Path,
     calibration: Path,
     case: Path,
-    out: Path,
+    out: Output,
     gamma: float | None,
     delta: float | None,
     seed: int | None,
@@ -221,10 +217,10 @@ def bound(
     progress("Reconstruction", 0, 1)
     result = run(_loaded(model, device), opened, case, out, gamma, delta, seed or 0)
     progress("Reconstruction", 1, 1)
-    files = {name: out / f"{name}.nrrd" for name in SHOWN}
+    files = {name: out.path / f"{name}.nrrd" for name in SHOWN}
     show(
         as_json,
-        result.as_json() | files | {"result": out},
+        result.as_json() | files | {"result": out.path},
         [headline(result), *statements(result), *map(str, files.values())],
     )
 
@@ -232,13 +228,13 @@ def bound(
 @mri.command()
 @click.argument("model", type=PATH)
 @click.argument("subjects", type=PATH)
-@click.option("--out", type=PATH, required=True, metavar="DIR", help="The folder to write.")
+@options.output("DIR", "The folder to write.")
 @_terms
 @_common
 def validate(
     model: Path,
     subjects: Path,
-    out: Path,
+    out: Output,
     terms: Terms,
     seed: int | None,
     device: str,
@@ -248,15 +244,14 @@ def validate(
     """Measure the risk over random splits of unseen subjects, into a report."""
     from ConformalBoundsLib.report.mri import outputs
     from ConformalBoundsLib.workflow.mri.validate import validate as run
-    from ConformalBoundsLib.workflow.output_folders import staged
 
-    with staged(out, outputs.MANIFEST, lambda _: True) as scratch:
+    with staged(out, MRI_VALIDATION) as scratch:
         content = outputs.write_validation(
             scratch, run(_loaded(model, device), subjects, terms, seed or 0, progress)
         )
     tables = [aligned(columns_of(content[key])) + "\n" for key in ("splits", "widths")]
     show(
         as_json,
-        content | {"report": out / outputs.REPORT},
-        [*tables, outputs.SLICES_NOTE, f"The report is {out / outputs.REPORT}."],
+        content | {"report": out.path / REPORT},
+        [*tables, outputs.SLICES_NOTE, f"The report is {out.path / REPORT}."],
     )

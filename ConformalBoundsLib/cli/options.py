@@ -2,9 +2,10 @@
 
 import json
 import sys
-from collections.abc import Iterable
-from functools import partial
+from collections.abc import Callable, Iterable
+from functools import partial, wraps
 from pathlib import Path
+from typing import Any
 
 import click
 from tqdm import tqdm
@@ -13,7 +14,9 @@ from ConformalBoundsLib.conformal.intervals import METHODS
 from ConformalBoundsLib.formats.files import Json
 from ConformalBoundsLib.progress import Progress
 from ConformalBoundsLib.workflow.devices import Device, choose_device, spelled
+from ConformalBoundsLib.workflow.outputs import Output
 
+Command = Callable[..., None]
 PATH = click.Path(path_type=Path)
 
 
@@ -126,6 +129,24 @@ progress = click.option(
     callback=_progress,
     help="The form of progress on standard error.",
 )
+may_replace = click.option(
+    "--replace", "may_replace", is_flag=True, help="Let the new work replace finished work."
+)
+
+
+def output(metavar: str, help: str, required: bool = True) -> Callable[[Command], Command]:
+    """`--out` and `--replace`, which the command gets as one `Output`."""
+
+    def decorate(command: Command) -> Command:
+        @click.option("--out", type=PATH, required=required, metavar=metavar, help=help)
+        @may_replace
+        @wraps(command)
+        def gathered(out: Path | None, may_replace: bool, **others: Any) -> None:
+            command(out=out and Output(out, may_replace), **others)
+
+        return gathered
+
+    return decorate
 
 
 def show(as_json: bool, content: Json, lines: Iterable[str]) -> None:

@@ -17,6 +17,7 @@ from ConformalBoundsLib.workflow.result import load_result
 @click.option("--metric", required=True, metavar="M", help="Whose interval to steer to.")
 @click.option("--alpha", type=ALPHA, help="The default is the result's.")
 @click.option("--method", type=METHOD, help="The default is the result's.")
+@options.may_replace
 @options.functions
 @options.seed
 @options.cpu_only
@@ -27,6 +28,7 @@ def steer(
     metric: str,
     alpha: float | None,
     method: str | None,
+    may_replace: bool,
     functions: Path | None,
     seed: int | None,
     progress: Progress,
@@ -39,7 +41,7 @@ def steer(
 
     opened = load_result(result)
     answer = opened.answer(alpha, method)
-    made = run(opened, answer, metric, functions, progress)
+    made = run(opened, answer, metric, functions, progress, may_replace)
     picture = made.folder / "steered.png"
     with atomically(picture) as partial:
         steered_figure(opened, answer, made).savefig(partial, dpi=100)

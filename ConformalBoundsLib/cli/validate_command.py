@@ -8,11 +8,12 @@ from ConformalBoundsLib.cli import options
 from ConformalBoundsLib.cli.options import PATH, show
 from ConformalBoundsLib.progress import Progress
 from ConformalBoundsLib.report.tables import aligned, columns_of
+from ConformalBoundsLib.workflow.outputs import Output
 
 
 @click.command()
 @click.argument("source", type=PATH, metavar="STUDY|TABLE")
-@click.option("--out", type=PATH, required=True, metavar="DIR", help="The folder to write.")
+@options.output("DIR", "The folder to write.")
 @options.alpha
 @click.option(
     "--test",
@@ -39,7 +40,7 @@ from ConformalBoundsLib.report.tables import aligned, columns_of
 @options.as_json
 def validate(
     source: Path,
-    out: Path,
+    out: Output,
     alpha: float,
     test: Path | None,
     attributes: Path | None,

@@ -14,6 +14,7 @@ from pydicom.tag import Tag
 
 from ConformalBoundsLib import __version__
 from ConformalBoundsLib.anatomy.structures import BODY, COLOURS
+from ConformalBoundsLib.formats.dicom_identity import valid_part
 from ConformalBoundsLib.formats.dicom_series import IDENTITY, MANUFACTURER
 from ConformalBoundsLib.volume import Array, Grid, Volume
 
@@ -47,7 +48,7 @@ def completed(identity: Mapping[str, str]) -> dict[str, str]:
     return {
         "StudyInstanceUID": uid.generate_uid(),
         "FrameOfReferenceUID": uid.generate_uid(),
-        **identity,
+        **valid_part(identity),
     }
 
 

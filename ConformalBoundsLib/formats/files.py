@@ -4,8 +4,8 @@ import hashlib
 import json
 import os
 import re
+import secrets
 import shutil
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -15,18 +15,23 @@ from typing import Any
 from ConformalBoundsLib.errors import UserError
 
 Json = dict[str, Any]
+PARTIAL = ".partial-"  # starts the name of every folder of unfinished work
+TAG = "conformal-bounds "
 
 
 @contextmanager
 def atomically(path: Path) -> Iterator[Path]:
     """A temporary path of the same name, which replaces `path` once the block has succeeded."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=path.parent, prefix=".partial-") as folder:
-        partial = Path(folder) / path.name
+    # Not from mkdtemp: on Windows its files stay closed to colleagues after they are moved.
+    partial = path.parent / f"{PARTIAL}{secrets.token_hex(8)}" / path.name
+    partial.parent.mkdir(parents=True)
+    try:
         yield partial
         with partial.open("r+b") as written:
             os.fsync(written.fileno())
         partial.replace(path)
+    finally:
+        shutil.rmtree(partial.parent, ignore_errors=True)
 
 
 def write_text(path: Path, text: str) -> None:
@@ -44,25 +49,6 @@ def private_folder(path: Path) -> None:
             path.chmod(0o700)
 
 
-def clear_partial(folder: Path) -> None:
-    """Remove what a run that was killed left half written. No other may be at work there."""
-    for partial in list(folder.rglob(".partial-*")):
-        shutil.rmtree(partial, ignore_errors=True)
-
-
-@contextmanager
-def locked(folder: Path) -> Iterator[None]:
-    """For one run at a time. The system releases the lock of a process that dies."""
-    from filelock import FileLock, Timeout
-
-    try:
-        with FileLock(folder / ".lock", blocking=False):
-            clear_partial(folder)
-            yield
-    except Timeout as error:
-        raise UserError(f"Another run is working in {folder}. Wait for it, or stop it.") from error
-
-
 def visible_entries(folder: Path) -> list[Path]:
     """A folder's contents without what operating systems leave there, with 2 before 10."""
     litter = {"thumbs.db", "desktop.ini", "__macosx"}
@@ -77,7 +63,7 @@ class JsonFormat:
 
     @property
     def _tag(self) -> str:
-        return f"conformal-bounds {self.kind}"
+        return TAG + self.kind
 
     def tagged(self, content: Json) -> Json:
         return {"format": self._tag, "version": self.version, **content}
@@ -98,15 +84,6 @@ class JsonFormat:
         if content.pop("checksum", None) != _checksum(content):
             raise UserError(f"{path} was changed or damaged after it was made. Calibrate again.")
         return content
-
-    def check_replaceable(self, path: Path) -> None:
-        try:
-            if path.exists():
-                self.read(path)
-        except UserError as error:
-            raise UserError(
-                f"{path} exists and is not a {self.kind} to replace. Choose another name."
-            ) from error
 
     def untagged(self, content: Json, path: Path) -> Json:
         if content.pop("format", None) != self._tag:
@@ -134,6 +111,12 @@ def read_json(path: Path, kind: str) -> Json:
     if not isinstance(content, dict):
         raise UserError(f"{path} is not a {kind} file.")
     return content
+
+
+def kind_of(path: Path) -> str:
+    """The kind of JSON file that this program wrote, or nothing for another JSON file."""
+    tag = str(read_json(path, "ConformalBounds").get("format", ""))
+    return tag.removeprefix(TAG) if tag.startswith(TAG) else ""
 
 
 @contextmanager

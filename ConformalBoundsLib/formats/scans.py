@@ -10,6 +10,7 @@ import numpy as np
 from ConformalBoundsLib.ct.geometry import ROOM_AXES, WATER_PER_MM, Geometry, Noise, Scan
 from ConformalBoundsLib.errors import UserError
 from ConformalBoundsLib.field_of_view import FieldOfView
+from ConformalBoundsLib.formats.dicom_identity import Identity, typed_identity, valid_part
 from ConformalBoundsLib.formats.files import Json, JsonFormat, damage_reported, read_json
 from ConformalBoundsLib.formats.placement import Placement
 from ConformalBoundsLib.formats.projections import (
@@ -30,11 +31,17 @@ def is_scan(path: Path) -> bool:
     return (path / PROJECTIONS).is_file() or (path / GEOMETRY).is_file()
 
 
-def scan_identity(folder: Path) -> dict[str, str]:
+def scan_identity(folder: Path) -> Identity:
     """Whose a scan is, without reading it. A damaged file is left for `read_scan` to report."""
-    with suppress(UserError, TypeError, ValueError):
-        return dict(_details(folder).get("identity", {}))
+    with suppress(UserError, AttributeError):
+        return _identity(_details(folder))
     return {}
+
+
+def _identity(details: Json) -> Identity:
+    """One that was typed is checked. One that this program wrote came from a CT's own header."""
+    written = details.pop("identity", {})
+    return valid_part(written) if "source_digest" in details else typed_identity(written)
 
 
 def states_position(folder: Path) -> bool:
@@ -92,7 +99,7 @@ def _with_details(scan: Scan, details: Json, path: Path) -> Scan:
             raise UserError(f"patient_position in {path} must be one of: {', '.join(ROOM_AXES)}.")
         isocentre = triple(details.pop("isocentre_mm", (0, 0, 0)))
         noise, length = details.pop("noise", None), details.pop("length_mm", None)
-        field = details.pop("source_field", None)
+        field, identity = details.pop("source_field", None), _identity(details)
         scan = replace(
             scan,
             geometry=replace(scan.geometry, isocentre_mm=isocentre, patient_position=position),
@@ -102,7 +109,7 @@ def _with_details(scan: Scan, details: Json, path: Path) -> Scan:
             length_mm=(float(length[0]), float(length[1])) if length else None,
             source_digest=details.pop("source_digest", None),
             source_field=from_mapping(FieldOfView(), field, str(path)) if field else None,
-            identity=dict(details.pop("identity", {})),
+            identity=identity,
         )
     if details:
         raise UserError(f"{path} has unknown keys: {', '.join(details)}. Correct or remove them.")

@@ -23,18 +23,6 @@ SHARES_FIELD = "ConformalBounds_Structures"
 AUTHOR_FIELD = "ConformalBounds_Segmentation"
 
 
-def check_target(path: Path) -> None:
-    """Refuse to write where Slicer would not find a segmentation, or over someone's own
-    contours.
-    """
-    if not path.name.endswith(SEGMENTATION_SUFFIX):
-        raise UserError(
-            f"A segmentation's name must end in {SEGMENTATION_SUFFIX}; {path.name} does not."
-        )
-    if path.exists() and AUTHOR_FIELD not in VolumeFile(path).fields:
-        raise UserError(f"{path} exists and was made or edited elsewhere. Choose another name.")
-
-
 def write_segmentation(path: Path, structures: Mapping[str, Volume], placement: Placement) -> None:
     """Write the voxels that are more than half inside each structure."""
     layers: list[Array] = []

@@ -3,14 +3,14 @@
 import hashlib
 import math
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from ConformalBoundsLib.anatomy.names import same_name
 from ConformalBoundsLib.errors import UserError
 from ConformalBoundsLib.formats import sheets
-from ConformalBoundsLib.metrics.names import tidied, unit_of
+from ConformalBoundsLib.metrics.names import recognised, tidied, unit_of
 
 PATIENT, SAMPLE, TRUTH = "patient", "sample", "truth"
 MOST_ROWS = 2_000_000
@@ -29,33 +29,48 @@ class Rows:
         values = sorted(value for sample in self.samples.values() for value in sample.values())
         return hashlib.sha256(repr(values).encode()).hexdigest()
 
+    def only(self, metrics: Collection[str]) -> "Rows":
+        def kept(values: Values) -> Values:
+            return {name: value for name, value in values.items() if same_name(name, metrics)}
+
+        return Rows(kept(self.truth), {n: kept(values) for n, values in self.samples.items()})
+
 
 def is_table(path: Path) -> bool:
     return path.suffix.lower() in sheets.SUFFIXES and not path.is_dir()
 
 
-def read_table(path: Path, need_truth: bool) -> dict[str, Rows]:
-    """The rows of each patient, by name. Every cell that is needed must hold a finite number."""
+def read_table(path: Path, need_truth: bool, named: Collection[str] = ()) -> dict[str, Rows]:
+    """The rows of each patient, by name. Every cell that is needed must hold a finite number.
+
+    A column is a metric if it is `named`, has a metric's name, or varies between some patient's
+    rows. So a record number or a date of birth is never read.
+    """
     header, body, separator = find_table(path, [PATIENT, SAMPLE])
-    keys = list(map(key_of, header))
+    keys, wanted = list(map(key_of, header)), list(map(tidied, named))
+    body = [row + [""] * (len(header) - len(row)) for row in body]
+    owners = [row[keys.index(PATIENT)] for row in body]
     columns = {
         i: tidied(name)
         for i, name in enumerate(header)
         if name
         and keys[i] not in (PATIENT, SAMPLE)
-        and not _is_remarks(name, [row[i] for row in body if i < len(row)])
+        and (
+            same_name(tidied(name), wanted)
+            or recognised(name)
+            or _varies(name, owners, [row[i] for row in body])
+        )
     }
     _check_columns(
         [PATIENT] * keys.count(PATIENT) + [SAMPLE] * keys.count(SAMPLE) + list(columns.values()),
         path,
     )
-    cells = (row[i] for row in body for i in columns if i < len(row))
+    cells = (row[i] for row in body for i in columns)
     number = sheets.number_reader(cells, separator, path)
 
     patients: dict[str, Rows] = {}
     seen = set()
     for row in body:
-        row = row + [""] * (len(header) - len(row))
         name, label = row[keys.index(PATIENT)], row[keys.index(SAMPLE)]
         if not name:
             raise UserError(
@@ -110,16 +125,25 @@ def find_table(path: Path, needed: list[str]) -> tuple[list[str], sheets.Rows, s
     )
 
 
-def _is_remarks(name: str, cells: list[str]) -> bool:
-    """A column with no unit in its name and no number in any cell is not a metric."""
-    return not unit_of(name) and not any(
-        re.fullmatch(r"[-+−]?([\d.,]+([eE][-+]?\d+)?|nan|inf)", c, re.I) for c in cells
+def _varies(name: str, patients: list[str], cells: list[str]) -> bool:
+    """Whether one patient has two values. Remarks, with no unit and no number, do not count."""
+    numbers = re.compile(r"[-+−]?([\d.,]+([eE][-+]?\d+)?|nan|inf)", re.IGNORECASE)
+    if not unit_of(name) and not any(map(numbers.fullmatch, cells)):
+        return False
+    first: dict[str, str] = {}
+    return any(
+        first.setdefault(patient, value) != value
+        for patient, cell in zip(patients, cells, strict=True)
+        if (value := re.sub(r"^0+(?=\d)|[.,]0$", "", cell))  # as a spreadsheet respells numbers
     )
 
 
 def _check_columns(names: list[str], path: Path) -> None:
     if len(names) < 3:
-        raise UserError(f"{path} has no metric column beside '{PATIENT}' and '{SAMPLE}'. Add one.")
+        raise UserError(
+            f"{path} has no metric column beside '{PATIENT}' and '{SAMPLE}'. A metric's values "
+            "differ between a patient's rows, or it has a name like Heart:Mean[Gy]. Add one."
+        )
     for index, name in enumerate(names):
         if same_name(name, names[:index]):
             raise UserError(f"{path} has two columns named '{name}'. Rename or delete one.")

@@ -35,7 +35,13 @@ def choose_interpreter(path: str) -> None:
 
 
 def interpreter() -> str:
-    return chosen_interpreter() or shutil.which("PythonSlicer") or sys.executable
+    chosen = chosen_interpreter()
+    if chosen and not shutil.which(chosen):
+        raise UserError(
+            f"The worker's Python, {chosen}, is not a program. "
+            "Under Settings, choose another or empty the field."
+        )
+    return chosen or shutil.which("PythonSlicer") or sys.executable
 
 
 def results_folder() -> Path:

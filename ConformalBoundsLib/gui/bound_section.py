@@ -7,14 +7,18 @@ import ctk
 import slicer
 
 from ConformalBoundsLib.errors import UserError
+from ConformalBoundsLib.formats.dicom_identity import typed_identity
 from ConformalBoundsLib.formats.exports import holds_reconstructions
 from ConformalBoundsLib.formats.scans import is_scan, scan_identity
-from ConformalBoundsLib.gui.controls import SIDES, Guard, path_of, set_quietly
+from ConformalBoundsLib.gui.controls import SIDES, Guard, on_edit, path_of, set_quietly
 from ConformalBoundsLib.gui.logic import BoundsLogic
 from ConformalBoundsLib.workflow.calibration import load_calibration
-from ConformalBoundsLib.workflow.identity import typed_identity
 
-IDENTITY_FIELDS = ("patientIdEdit", "patientNameEdit", "scanDateEdit")
+IDENTITY_FIELDS = {
+    "PatientID": "patientIdEdit",
+    "PatientName": "patientNameEdit",
+    "StudyDate": "scanDateEdit",
+}
 NOT_A_FULL_CT = (
     "Is this a full CT? If so, tick the box. A vendor's cone-beam reconstruction is not one: for "
     "that, choose a folder with its projections, or with several reconstructions."
@@ -32,9 +36,9 @@ class BoundSection:
         # Loading a result adds volumes, which can move the selector, so it shows no errors.
         ui.inputSelector.connect("currentNodeIDChanged(QString)", self._on_volume)
         ui.inputKindSelector.connect("currentIndexChanged(int)", guarded(self.clear_patient))
-        ui.inputPath.connect("currentPathChanged(QString)", guarded(self.clear_patient))
+        on_edit(ui.inputPath, guarded(self.clear_patient))
         ui.sideSelector.connect("currentIndexChanged(int)", guarded(self.refresh))
-        ui.calibrationPath.connect("currentPathChanged(QString)", guarded(self._on_calibration))
+        on_edit(ui.calibrationPath, guarded(self._on_calibration))
         ui.applyButton.connect("clicked()", guarded(self._apply))
         ui.demoButton.connect("clicked()", guarded(logic.load_demo))
 
@@ -68,7 +72,7 @@ class BoundSection:
         set_quietly(self._ui.sideSelector, "currentIndex", 0)
         self._ui.positionSelector.currentIndex = 0
         self._ui.fullCtBox.checked = False
-        for name in IDENTITY_FIELDS:
+        for name in IDENTITY_FIELDS.values():
             getattr(self._ui, name).text = ""
 
     def refresh(self) -> None:
@@ -96,11 +100,11 @@ class BoundSection:
             self.refresh()
 
     def _on_calibration(self) -> None:
-        self._calibration, path = None, Path(self._ui.calibrationPath.currentPath)
+        self._calibration, path = None, Path(self._ui.calibrationPath.currentPath.strip())
         if path.is_file():
             protocol = load_calibration(path).protocol
             self._calibration, self._needs_side = path, bool(protocol and protocol.plans_dose)
-            self._logic.remember(calibration_path=str(path))
+        self._logic.remember(calibration_path=str(self._calibration or ""))
 
     def _apply(self) -> None:
         ui, identity = self._ui, {}
@@ -113,10 +117,7 @@ class BoundSection:
                     "and choose how they lay."
                 )
             position = ui.positionSelector.currentText.split()[0]
-            identity = typed_identity(
-                ui.patientIdEdit.text, ui.patientNameEdit.text, ui.scanDateEdit.text, position
-            )
-        if self._calibration:
-            self._logic.bound(
-                self._source, self._calibration, SIDES[ui.sideSelector.currentIndex], identity
-            )
+            typed = {key: getattr(ui, name).text for key, name in IDENTITY_FIELDS.items()}
+            identity = typed_identity({**typed, "PatientPosition": position})
+        calibration = path_of(ui.calibrationPath, "a calibration")
+        self._logic.bound(self._source, calibration, SIDES[ui.sideSelector.currentIndex], identity)

@@ -19,6 +19,11 @@ def path_of(control: Any, what: str) -> Path:
     return Path(control.currentPath.strip()).expanduser().absolute()
 
 
+def on_edit(control: Any, slot: Callable[..., None]) -> None:
+    """A path field's own signal is silent when its text is emptied, or is not yet a valid name."""
+    control.comboBox().connect("editTextChanged(QString)", slot)
+
+
 def set_quietly(control: Any, name: str, value: object) -> None:
     was_blocked = control.blockSignals(True)
     setattr(control, name, value)

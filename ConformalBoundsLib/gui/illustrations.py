@@ -16,7 +16,7 @@ from ConformalBoundsLib.report.wording import ENDS, SYNTHETIC, steered_text
 from ConformalBoundsLib.workflow.answers import Answer
 from ConformalBoundsLib.workflow.pixel_wise import LABEL, pixel_wise_bounds
 from ConformalBoundsLib.workflow.samples import STEERED
-from ConformalBoundsLib.workflow.steer.stored import End, Steering, folder_for, load_steering
+from ConformalBoundsLib.workflow.steer.stored import End, Steering, folder_for
 
 RECORD_ATTRIBUTE = "ConformalBounds.Steering"
 
@@ -39,7 +39,7 @@ def _role(metric: str, end: str) -> str:
 
 def add_steered(nodes: ResultNodes, metric: str) -> None:
     """Load what the result's folder holds for a metric, in place of what the scene does."""
-    steering = load_steering(nodes.result.folder, metric)
+    steering = nodes.result.steering(metric)
     if steering is None:
         return
     record = base64.b64encode(json.dumps(asdict(steering) | {"folder": ""}).encode()).decode()

@@ -1,8 +1,8 @@
 """What the module does, without its panel. It can be driven from Slicer's Python console."""
 
 import json
+import secrets
 import shutil
-import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime
@@ -12,7 +12,8 @@ from typing import Any
 import slicer
 
 from ConformalBoundsLib.errors import UserError
-from ConformalBoundsLib.formats.files import Json
+from ConformalBoundsLib.formats.dicom_identity import valid_part
+from ConformalBoundsLib.formats.files import PARTIAL, Json, private_folder
 from ConformalBoundsLib.gui import application, illustrations, views
 from ConformalBoundsLib.gui.input_volume import write_input
 from ConformalBoundsLib.gui.nodes import ResultNodes
@@ -22,7 +23,7 @@ from ConformalBoundsLib.progress import Progress, silent
 from ConformalBoundsLib.workflow.answers import Answer
 from ConformalBoundsLib.workflow.calibration import load_calibration
 from ConformalBoundsLib.workflow.identity import merged
-from ConformalBoundsLib.workflow.result import load_result
+from ConformalBoundsLib.workflow.result import load_result, record_review, reloaded
 from ConformalBoundsLib.workflow.samples import AS_MEASURED
 
 
@@ -41,12 +42,18 @@ class BoundsLogic:
         self.on_finished: Callable[[str | None], None] = lambda error: print(error or "Done.")
         self.on_out_of_date: Callable[[], None] = lambda: None
         self._worker: Worker | None = None
-        self._job: tempfile.TemporaryDirectory[str] | None = None
+        self._leftovers: list[Path] = []  # the running job's folders, which go if it fails
+        self._refused: tuple[Sequence[str | Path], Callable[[Json], object]] | None = None
         self._watched: list[tuple[Any, int]] = []
 
     @property
     def running(self) -> bool:
         return self._worker is not None
+
+    @property
+    def was_refused_replacing(self) -> bool:
+        """Whether the last job stopped because it would have replaced finished work."""
+        return self._refused is not None
 
     @property
     def state(self) -> State:
@@ -56,7 +63,10 @@ class BoundsLogic:
         save_state(slicer.mrmlScene, replace(self.state, **changes))
 
     def run(
-        self, arguments: Sequence[str | Path], then: Callable[[Json], object] = lambda _: None
+        self,
+        arguments: Sequence[str | Path],
+        then: Callable[[Json], object] = lambda _: None,
+        job_folder: Path | None = None,
     ) -> None:
         """Start any command of the command line, and give `then` its JSON if it succeeds."""
         self._require_idle()
@@ -64,16 +74,33 @@ class BoundsLogic:
 
         def finished(error: str | None, output: Json) -> None:
             self.device = output.get("device") or self.device
+            self._refused = (arguments, then) if "would_replace" in output else None
             try:
                 if error is None:
+                    self._leftovers = []
                     then(output)
             except (UserError, OSError) as problem:
                 error = str(problem)
             self._clean_up()
             self.on_finished(error)
 
-        self._worker = Worker(arguments, self.on_progress, finished)
-        self.log = self._worker.log
+        self._worker = Worker(arguments, self.on_progress, finished, job_folder)
+        self.log, self._refused = self._worker.log, None
+
+    def run_replacing(self) -> None:
+        """Run the last job again, and let it replace the finished work that stopped it."""
+        if self._refused is None:
+            raise UserError("The last job was not stopped by finished work.")
+        arguments, then = self._refused
+        self.run([*arguments, "--replace"], then)
+
+    def new_result_folder(self, prefix: str = "") -> Path:
+        """For the job that is about to start. It is removed unless that job succeeds."""
+        self._require_idle()
+        name = f"{prefix}{datetime.now():%Y-%m-%d %H.%M.%S} {secrets.token_hex(2)}"
+        private_folder(application.results_folder())
+        self._leftovers = [application.results_folder() / name]
+        return self._leftovers[0]
 
     def bound(
         self,
@@ -84,24 +111,16 @@ class BoundsLogic:
     ) -> None:
         """Bound a volume node, or the path of any case, and then open the result."""
         self._require_idle()
-        commissioned = load_calibration(calibration)
-        commissioned.protocol_for_images()
-        commissioned.check_side(side, required=True)
-        out = application.results_folder() / f"{datetime.now():%Y-%m-%d %H.%M.%S}"
-        self._job = tempfile.TemporaryDirectory(
-            dir=application.temporary_folder(), ignore_cleanup_errors=True
-        )
-        job, identity = Path(self._job.name), identity or {}
-
-        def keep_and_open(_: Json) -> None:
-            out.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            self.open(Path(shutil.move(job / "result", out)))
-
+        load_calibration(calibration).check_side(side, required=True)
+        out, identity = self.new_result_folder(), identity or {}
+        job = application.temporary_folder() / f"{PARTIAL}{secrets.token_hex(8)}"
+        self._leftovers.append(job)
         try:
+            private_folder(job)
             if not isinstance(source, Path):
-                identity = merged(application.dicom_identity(source), identity)
+                identity = merged(valid_part(application.dicom_identity(source)), identity)
                 identity = (
-                    {"PatientName": source.GetName()[:64], **identity}
+                    {**valid_part({"PatientName": source.GetName()[:64]}), **identity}
                     if "PatientID" not in identity
                     else identity
                 )
@@ -110,13 +129,15 @@ class BoundsLogic:
             (job / "identity.json").write_text(json.dumps(identity), encoding="utf-8")
             arguments: list[str | Path] = [
                 "--out",
-                job / "result",
+                out,
                 "--identity",
                 job / "identity.json",
                 *(["--side", side] if side else []),
             ]
             self.run(
-                ["bound", calibration.absolute(), source.absolute(), *arguments], keep_and_open
+                ["bound", calibration.absolute(), source.absolute(), *arguments],
+                lambda _: self.open(out),
+                job,
             )
             self.forget_result()  # so that its numbers are never read as the new case's
         finally:
@@ -143,6 +164,8 @@ class BoundsLogic:
         """Load a result's folder into the scene, sorted by its first metric."""
         result = load_result(folder.absolute())
         metric = next(iter(result.answer().metrics))
+        for name in result.answer().metrics:
+            result.steering(name)  # another patient's is refused before the scene changes
         nodes = ResultNodes(slicer.mrmlScene, application.module_logic, result)
         save_state(slicer.mrmlScene, self.state.with_result(result, nodes.token))
         for name in result.answer().metrics:
@@ -185,6 +208,13 @@ class BoundsLogic:
         self.remember(metric=metric, alpha=str(answer.alpha), method=answer.method)
         return answer
 
+    def review(self, part: str, accepted: bool, by: str) -> None:
+        """Accept or reject the open result's contours or beams."""
+        nodes, state = self._open_nodes(), self.state
+        nodes.result = record_review(nodes.result, part, accepted, by)
+        save_state(slicer.mrmlScene, state.with_files_of(nodes.result))
+        self.show(state.metric, float(state.alpha), state.method, steered=self.shows_steered)
+
     def load_pixel_wise(self) -> None:
         """Add each voxel's quantiles at the α that is shown, and look at the upper ones."""
         nodes = self._open_nodes()
@@ -216,10 +246,7 @@ class BoundsLogic:
                 "A contour was edited, so the numbers no longer describe it. "
                 "Open the result again to use it as it was."
             )
-        if load_result(result.folder).provenance != result.provenance:
-            raise UserError(
-                f"{result.folder} now holds another result than the one shown. Open it again."
-            )
+        reloaded(result)
         return [
             result.folder,
             "--metric",
@@ -264,6 +291,6 @@ class BoundsLogic:
             raise UserError("A job is running. Wait for it, or cancel it.")
 
     def _clean_up(self) -> None:
-        if self._job:
-            self._job.cleanup()
-        self._worker = self._job = None
+        for folder in self._leftovers:
+            shutil.rmtree(folder, ignore_errors=True)
+        self._worker, self._leftovers = None, []

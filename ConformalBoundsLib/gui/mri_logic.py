@@ -5,7 +5,6 @@ import json
 import tempfile
 import uuid
 from dataclasses import asdict, replace
-from datetime import datetime
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +20,7 @@ from ConformalBoundsLib.workflow.mri.calibration import load_mri_calibration
 from ConformalBoundsLib.workflow.mri.result import CALIBRATION, MriCase, MriResult, load_mri_result
 
 TOKEN, RECORD = "ConformalBounds.MriResult", "ConformalBounds.MriRecord"
-VERSION = 1
+VERSION = 2
 ERROR = "predicted error"
 
 
@@ -35,7 +34,7 @@ class MriLogic:
         self._calibration = ""
 
     def bound(self, model: Path, calibration: Path, case: Path) -> None:
-        out = application.results_folder() / f"MRI {datetime.now():%Y-%m-%d %H.%M.%S}"
+        out = self._jobs.new_result_folder("MRI ")
         self._jobs.run(
             ["mri", "bound", model, calibration, case, "--out", out], lambda _: self.open(out)
         )

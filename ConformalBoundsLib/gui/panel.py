@@ -11,6 +11,7 @@ from ConformalBoundsLib.errors import UserError
 from ConformalBoundsLib.gui import application
 from ConformalBoundsLib.gui.bound_section import BoundSection
 from ConformalBoundsLib.gui.commission_section import CommissionSection
+from ConformalBoundsLib.gui.controls import on_edit
 from ConformalBoundsLib.gui.logic import BoundsLogic
 from ConformalBoundsLib.gui.mri_logic import MriLogic
 from ConformalBoundsLib.gui.mri_section import MriSection
@@ -39,6 +40,7 @@ class Panel:
         self.widget = slicer.util.loadUI(str(application.RESOURCES / "UI" / "ConformalBounds.ui"))
         self.ui = ui = slicer.util.childWidgetVariables(self.widget)
         self._stage, self._stage_began = "", 0.0
+        self._offers_replacing = False  # only while the message that says what would go is shown
         self._review = ReviewSection(ui, logic, self._guarded)
         self._bound = BoundSection(ui, logic, self._guarded)
         self._commission = CommissionSection(ui, logic, self._guarded)
@@ -49,7 +51,8 @@ class Panel:
             self._refresh,
         )
         ui.interpreterPath.currentPath = application.chosen_interpreter()
-        ui.interpreterPath.connect("currentPathChanged(QString)", application.choose_interpreter)
+        on_edit(ui.interpreterPath, application.choose_interpreter)
+        ui.replaceButton.connect("clicked()", self._guarded(logic.run_replacing))
         ui.cancelButton.connect("clicked()", self._guarded(logic.cancel))
         ui.logButton.connect("clicked()", lambda: application.show_log("\n".join(logic.log)))
         scene = slicer.mrmlScene
@@ -84,7 +87,7 @@ class Panel:
         """A slot that runs an action, shows a user's error, and brings the panel up to date."""
 
         def slot(*_: Any) -> None:
-            self.ui.errorLabel.text = ""
+            self.ui.errorLabel.text, self._offers_replacing = "", False
             try:
                 action()
             except (UserError, OSError) as error:
@@ -103,6 +106,7 @@ class Panel:
         ui.deviceName.text = self.logic.device
         ui.cancelButton.visible = ui.progressBar.visible = running
         ui.errorLabel.visible = ui.logButton.visible = bool(ui.errorLabel.text)
+        ui.replaceButton.visible = self._offers_replacing
         if not running:
             self._on_progress("Starting", 0, 1)
 
@@ -117,4 +121,5 @@ class Panel:
 
     def _on_finished(self, error: str | None) -> None:
         self.ui.errorLabel.text = error or ""
+        self._offers_replacing = self.logic.was_refused_replacing
         self._refresh()

@@ -17,6 +17,7 @@ LINE_COLOURS = {
     "lower bound": (0.0, 0.45, 0.7),
     "upper bound": (0.0, 0.45, 0.7),
     "limit": (0.84, 0.37, 0.0),
+    "lower limit": (0.84, 0.37, 0.0),
     "truth": (0.0, 0.62, 0.45),
 }
 
@@ -67,9 +68,16 @@ def _add_series(
 
 
 def fill_samples_plot(node: NodeMaker, name: str, metric: MetricAnswer, patient: str) -> None:
+    limits = {limit.is_upper: limit.value for limit in metric.limits}
     levels = zip(
         LINE_COLOURS,
-        (metric.interval.lower, metric.interval.upper, metric.limit, metric.truth),
+        (
+            metric.interval.lower,
+            metric.interval.upper,
+            limits.get(True),
+            limits.get(False),
+            metric.truth,
+        ),
         strict=True,
     )
     lines = {

@@ -15,7 +15,7 @@ from ConformalBoundsLib.gui.logic import BoundsLogic
 from ConformalBoundsLib.report.tables import review_columns
 from ConformalBoundsLib.report.wording import headline, retrieval_remarks, statements
 from ConformalBoundsLib.workflow.result import Result
-from ConformalBoundsLib.workflow.reviews import PARTS, record_review, review_lines
+from ConformalBoundsLib.workflow.reviews import PARTS, review_lines
 from ConformalBoundsLib.workflow.samples import AS_MEASURED
 from ConformalBoundsLib.workflow.verdicts import CANNOT_TELL, EXCEEDED, MET
 
@@ -66,12 +66,8 @@ class ReviewSection:
             self._ui.sampleSelector.currentIndex = 1 + picked.GetValue(0)
 
     def _sign(self, accepted: bool) -> None:
-        record_review(
-            self._result.folder,
-            PARTS[self._ui.partSelector.currentIndex],
-            accepted,
-            self._ui.reviewerEdit.text,
-        )
+        part = PARTS[self._ui.partSelector.currentIndex]
+        self._logic.review(part, accepted, self._ui.reviewerEdit.text)
 
     def _export(self) -> None:
         ui = self._ui
@@ -128,7 +124,7 @@ class ReviewSection:
         )
         ui.steeredBox.enabled = illustrations.has_steered(nodes, answer, state.metric)
         set_quietly(ui.steeredBox, "checked", self._logic.shows_steered)
-        ui.reviewLabel.text = "\n".join(review_lines(result.folder))
+        ui.reviewLabel.text = "\n".join(review_lines(result.reviews))
         self._fill_table(review_columns(answer, result.commissioned_answer()))
 
     def _fill_table(self, columns: dict[str, list[str]]) -> None:

@@ -52,6 +52,8 @@ def fill_views(
         if layers := scene.GetSingletonNode(tag, "vtkMRMLSliceCompositeNode"):
             layers.SetBackgroundVolumeID(volume.GetID() if volume else None)
             layers.SetForegroundVolumeID(None)
+            # Else the next volume that is loaded would appear under this patient's contours.
+            layers.SetDoPropagateVolumeSelection(False)
             layers.SetLinkedControl(True)
             layers.SetHotLinkedControl(True)
         if contours:

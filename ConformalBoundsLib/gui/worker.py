@@ -24,6 +24,7 @@ class Worker:
         arguments: Sequence[str | Path],
         progress: Progress,
         finished: Callable[[str | None, Json], None],
+        job_folder: Path | None = None,
     ) -> None:
         self._progress, self._finished = progress, finished
         self._output: Json = {}
@@ -36,6 +37,7 @@ class Worker:
             "--worker-of",
             str(os.getpid()),
             __version__,
+            *(["--job-folder", str(job_folder)] if job_folder else []),
         ]
         self._process = slicer.util.launchConsoleProcess(
             [*program, *map(str, arguments), "--progress", "json", "--json"],
@@ -77,11 +79,13 @@ class Worker:
         if self._cancelled:
             return
         log, error = "\n".join(self.log), None
-        if code == 2 and ERROR_PREFIX in log:
+        if loss := self._output.get("would_replace"):
+            error = f"{loss} Nothing was changed."
+        elif code == 2 and ERROR_PREFIX in log:
             error = log.split(ERROR_PREFIX, 1)[1]
         elif "ModuleNotFoundError" in log:
             error = (
-                "The worker's Python lacks a package. Install conformal-bounds in it, "
+                "The worker's Python lacks a package. Install ConformalBounds in it, "
                 "or choose another under Settings."
             )
         elif code != 0:

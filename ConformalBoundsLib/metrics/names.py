@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
 from ConformalBoundsLib.anatomy.names import STANDARD_NAMES, same_name
@@ -102,3 +103,16 @@ def unit_of(name: str) -> str:
     """What stands in the brackets at the end of any metric's name, if anything does."""
     found = re.search(r"\[([^\[\]]*)\]\s*$", name)
     return found[1].strip() if found else ""
+
+
+def unknown_metric(problem: str, metrics: Iterable[str]) -> UserError:
+    """No metric is suggested: the nearest name may be the other lung, or another dose."""
+    return UserError(f"{problem} The metrics are: {', '.join(metrics)}.")
+
+
+def metric_named(typed: str, metrics: Collection[str], owner: str) -> str:
+    """The one of `metrics` that a user means. `owner` is what has them, such as a result."""
+    name = same_name(tidied(typed), metrics)
+    if name is None:
+        raise unknown_metric(f"The {owner} has no metric '{typed}'.", metrics)
+    return name

@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
+from ConformalBoundsLib.mri.simulation import COILS
 from ConformalBoundsLib.volume import Array, Grid, Volume
 
 
@@ -29,6 +30,10 @@ class Subject:
     @property
     def is_simulated(self) -> bool:
         return self.data.ndim == 3
+
+    @property
+    def coils(self) -> int:
+        return COILS if self.is_simulated else self.data.shape[1]
 
     @cached_property
     def digest(self) -> str:

@@ -24,13 +24,11 @@ from ConformalBoundsLib.report.wording import (
 )
 from ConformalBoundsLib.workflow.answers import Answer
 from ConformalBoundsLib.workflow.identity import patient_label
-from ConformalBoundsLib.workflow.output_folders import staged
+from ConformalBoundsLib.workflow.output_kinds import EXPORT, REPORT
+from ConformalBoundsLib.workflow.outputs import Output, staged
 from ConformalBoundsLib.workflow.pixel_wise import LABEL, pixel_wise_bounds
 from ConformalBoundsLib.workflow.result import Result
 from ConformalBoundsLib.workflow.samples import AS_MEASURED, PIXEL_WISE, STEERED, SampleFolder
-from ConformalBoundsLib.workflow.steer.stored import load_steering
-
-REPORT = "report.html"
 
 
 @dataclass(frozen=True)
@@ -55,9 +53,9 @@ class _Item:
 
 
 def export(
-    result: Result, out: Path, selection: Selection, progress: Progress = silent
+    result: Result, out: Output, selection: Selection, progress: Progress = silent
 ) -> list[Path]:
-    """Write a folder for each volume, and the report, into a new or empty folder."""
+    """Write a folder for each volume, and the report."""
     answer = result.answer(selection.alpha, selection.method)
     name = answer.named(selection.metric) if selection.metric else next(iter(answer.metrics))
     items = [item for item in _items(answer, name, selection.groups) if result.has_images]
@@ -66,7 +64,7 @@ def export(
         for item in items
         if item.number != AS_MEASURED or result.samples.image(AS_MEASURED).exists()
     ]
-    if (steering := load_steering(result.folder, name)) and steering.is_current(answer):
+    if (steering := result.steering(name)) and steering.is_current(answer):
         items += [
             _Item(
                 f"synthetic-{end}-bound",
@@ -79,7 +77,7 @@ def export(
             for end in steering.ends
         ]
     identity = completed(result.case.identity)
-    with staged(out, REPORT, lambda _: False) as scratch:
+    with staged(out, EXPORT) as scratch:
         for index, item in enumerate(items):
             progress("Export", index, len(items) + 1)
             is_sample = item.number > 0 or item.number == AS_MEASURED
@@ -94,7 +92,7 @@ def export(
             )
         write_text(scratch / REPORT, report(result, answer, name))
         progress("Export", len(items) + 1, len(items) + 1)
-    return [*(out / item.name for item in items), out / REPORT]
+    return [*(out.path / item.name for item in items), out.path / REPORT]
 
 
 def _items(answer: Answer, name: str, groups: Sequence[str]) -> list[_Item]:

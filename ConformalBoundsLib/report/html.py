@@ -12,11 +12,10 @@ from ConformalBoundsLib.workflow.answers import Answer
 from ConformalBoundsLib.workflow.identity import patient_label
 from ConformalBoundsLib.workflow.result import CALIBRATION, MANIFEST, Result
 from ConformalBoundsLib.workflow.reviews import review_lines
-from ConformalBoundsLib.workflow.steer.stored import load_steering
 
 
 def _steered(result: Result, answer: Answer) -> Iterator[str]:
-    for steering in filter(None, (load_steering(result.folder, name) for name in answer.metrics)):
+    for steering in filter(None, map(result.steering, answer.metrics)):
         yield page.heading(f"Synthetic volumes at the bounds of {steering.metric}")
         yield page.bullets(
             [*(steered_text(answer, steering, end) for end in steering.ends), SYNTHETIC]
@@ -57,7 +56,7 @@ def report(result: Result, answer: Answer, metric: str) -> str:
         [
             page.heading(f"Intervals at α = {answer.alpha:g}, {answer.method} method"),
             page.table(interval_columns(answer)),
-            page.bullets([choice, *statements(answer), *review_lines(result.folder)]),
+            page.bullets([choice, *statements(answer), *review_lines(result.reviews)]),
             commissioned,
             page.picture(
                 bounds_figure(result, answer, metric), f"The samples nearest the bounds of {metric}"

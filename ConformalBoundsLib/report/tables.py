@@ -2,14 +2,20 @@
 
 from ConformalBoundsLib.formats.files import Json
 from ConformalBoundsLib.metrics.names import parse_metric
-from ConformalBoundsLib.report.wording import ENDS, interval_text, nearest_sample, value_text
+from ConformalBoundsLib.report.wording import (
+    ENDS,
+    interval_text,
+    limits_text,
+    nearest_sample,
+    value_text,
+)
 from ConformalBoundsLib.workflow.answers import Answer, MetricAnswer
 
 
 def _row(name: str, metric: MetricAnswer) -> dict[str, str]:
     row = {"Metric": name, "Interval": interval_text(name, metric)}
     row["Truth"] = "" if metric.truth is None else value_text(name, metric, metric.truth)
-    row["Limit"] = "" if metric.limit is None else f"< {metric.limit:g}"
+    row["Limit"] = limits_text(metric)
     row["Verdict"] = metric.verdict or ""
     for end in ENDS:
         number = nearest_sample(metric, end)

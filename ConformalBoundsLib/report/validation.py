@@ -12,13 +12,13 @@ from ConformalBoundsLib.formats.sheets import write_rows
 from ConformalBoundsLib.progress import Progress
 from ConformalBoundsLib.report import page, validation_figures
 from ConformalBoundsLib.report.tables import columns_of
-from ConformalBoundsLib.workflow.output_folders import staged
+from ConformalBoundsLib.workflow.output_kinds import REPORT, VALIDATION
+from ConformalBoundsLib.workflow.outputs import Output, staged
 from ConformalBoundsLib.workflow.validation import comparisons, summaries
 from ConformalBoundsLib.workflow.validation.summaries import Rows
 from ConformalBoundsLib.workflow.validation.validate import Question, Validation, validate
 
 FORMAT = JsonFormat("validation", 1)
-MANIFEST, REPORT = "validation.json", "report.html"
 
 
 @dataclass(frozen=True)
@@ -106,17 +106,15 @@ SECTIONS = (
 )
 
 
-OUTPUTS = ["pixel-wise", *(f"{section.name}.csv" for section in SECTIONS)]
-
-
-def validate_into(source: Path, out: Path, question: Question, progress: Progress) -> Json:
-    """An earlier validation in `out` is replaced, since it can be made again."""
+def validate_into(source: Path, output: Output, question: Question, progress: Progress) -> Json:
+    """The folder holds codes in place of names. The key to them is only in what is returned."""
+    out = output.path
     inputs = (source, question.test, question.attributes, *question.compared)
     if inside := next((p for p in inputs if p and p.resolve().is_relative_to(out.resolve())), None):
         raise UserError(
             f"{inside} lies in the output folder, where it could be replaced. Name another folder."
         )
-    with staged(out, MANIFEST, lambda _: True, stale=OUTPUTS) as scratch:
+    with staged(output, VALIDATION) as scratch:
         found = validate(source, question, scratch / "pixel-wise", progress)
         kind = "held-out" if found.is_held_out else "leave-one-out"
         summary = (
@@ -137,7 +135,7 @@ def validate_into(source: Path, out: Path, question: Question, progress: Progres
             parts += [page.heading("The bounds of one patient"), page.picture(figure, "Bounds")]
         for name, rows in tables.items():
             write_rows(scratch / f"{name}.csv", rows)
-        write_text(scratch / REPORT, page.page(f"Validation of {source.resolve().name}", parts))
+        write_text(scratch / REPORT, page.page("Validation", parts))
         content = {
             "alpha": found.alpha,
             "evidence": kind,
@@ -152,5 +150,5 @@ def validate_into(source: Path, out: Path, question: Question, progress: Progres
                 for name in ("held_out", "bias", "verdicts", "subgroups", "views")
             },
         }
-        FORMAT.write(scratch / MANIFEST, content)
-    return content | {"report": out / REPORT}
+        FORMAT.write(scratch / VALIDATION.manifest, content)
+    return content | {"report": out / REPORT, "codes": dict(found.tested.labels)}

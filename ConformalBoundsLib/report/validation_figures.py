@@ -93,7 +93,7 @@ def bound_slices(found: Validation) -> Figure | None:
         f"{trial.lower[index]:.4g} to {trial.upper[index]:.4g}, "
         f"truth {trial.cases.truths[index]:.4g}"
     )
-    figure.suptitle(literal(f"{found.tested.names[index]}, {metric}: {ends}"))
+    figure.suptitle(literal(f"{found.tested.labels[index].code}, {metric}: {ends}"))
     kinds = {
         "Metric-guided": (found.tested.folders[index], numbers[:, index].tolist()),
         "Pixel-wise (no guarantee)": (found.baseline.folders[index], PIXEL_WISE.values()),

@@ -99,6 +99,10 @@ def retrieval_remarks(metric: MetricAnswer) -> list[str]:
     return [*lines, "An inlier agrees with this metric's interval. It is not thereby accurate."]
 
 
+def limits_text(metric: MetricAnswer) -> str:
+    return " and ".join(map(str, metric.limits))
+
+
 def verdict_text(metric: MetricAnswer) -> str:
     is_planned = metric.plan is not None and metric.plan.source != EXTERNAL
     subject = (
@@ -109,9 +113,10 @@ def verdict_text(metric: MetricAnswer) -> str:
         else "a full CT"
     )
     caution = "; your treatment plan is not checked" if is_planned else ""
+    breaks = "exceed" if all(limit.is_upper for limit in metric.limits) else "break"
     return {
         MET: f"{subject} would meet this limit{caution}",
-        EXCEEDED: f"{subject} would exceed this limit",
+        EXCEEDED: f"{subject} would {breaks} this limit",
     }.get(metric.verdict or "", "this scan cannot show that the limit is met: get a full CT")
 
 
@@ -120,9 +125,9 @@ def statements(answer: Answer) -> list[str]:
     statuses = {metric.interval.status for metric in answer.metrics.values()}
     lines = [f"NO GUARANTEE. {caveat}" for caveat in answer.caveats]
     lines += [
-        f"{name} < {metric.limit:g}, {metric.verdict}: {verdict_text(metric)}."
+        f"{name} {limits_text(metric)}, {metric.verdict}: {verdict_text(metric)}."
         for name, metric in answer.metrics.items()
-        if metric.limit is not None
+        if metric.limits
     ]
     lines += [f"{doubt} No limit can count as met." for doubt in answer.doubts]
     if not answer.caveats and statuses != {"unbounded"}:

@@ -8,15 +8,14 @@ from ConformalBoundsLib.anatomy.names import same_name
 from ConformalBoundsLib.conformal.intervals import Interval, interval
 from ConformalBoundsLib.conformal.retrieval import Retrieval, retrieve
 from ConformalBoundsLib.dose.settings import DoseSettings
-from ConformalBoundsLib.errors import MismatchError, UserError
+from ConformalBoundsLib.errors import MismatchError
 from ConformalBoundsLib.formats.files import Json
-from ConformalBoundsLib.formats.typed import suggestion
-from ConformalBoundsLib.metrics.names import parse_metric, tidied
+from ConformalBoundsLib.metrics.names import metric_named, parse_metric
 from ConformalBoundsLib.workflow.calibration import Calibration
 from ConformalBoundsLib.workflow.likeness import spread_note, trait_notes
 from ConformalBoundsLib.workflow.protocol import Process, differences
 from ConformalBoundsLib.workflow.stages import EXTERNAL
-from ConformalBoundsLib.workflow.verdicts import CANNOT_TELL, MET, parse_limits, verdict
+from ConformalBoundsLib.workflow.verdicts import CANNOT_TELL, MET, Limits, parse_limits, verdict
 
 
 @dataclass(frozen=True)
@@ -25,7 +24,7 @@ class Case:
 
     `values` is by metric, then sample number. `scan` is simulated, measured or unknown. `truth` is
     known when the scan was simulated from a full CT. A table has neither `scan` nor `process`.
-    With any `doubts` about the dose, no limit counts as met.
+    With any `doubts` about the contours or dose, no limit counts as met.
     """
 
     values: dict[str, dict[int, float]]
@@ -46,7 +45,7 @@ class MetricAnswer:
     retrieval: Retrieval
     values: dict[int, float]
     truth: float | None
-    limit: float | None
+    limits: Limits
     verdict: str | None
     plan: DoseSettings | None  # of a dose metric
 
@@ -69,12 +68,7 @@ class Answer:
 
     def named(self, typed: str) -> str:
         """The metric that a user means."""
-        name = same_name(tidied(typed), self.metrics)
-        if name is None:
-            raise UserError(
-                f"The result has no metric '{typed}'. {suggestion(typed, self.metrics)}"
-            )
-        return name
+        return metric_named(typed, self.metrics, "result")
 
     @property
     def joint_inliers(self) -> list[int]:
@@ -111,16 +105,20 @@ class Answer:
             }
         if metric.truth is not None:
             content["truth"] = metric.truth
-        if metric.limit is not None:
-            content |= {"limit": metric.limit, "verdict": metric.verdict}
+        if metric.limits:
+            content |= {"limit": metric.limits[0].value, "verdict": metric.verdict}
+        if any(limit.relation != "<" for limit in metric.limits):
+            content["limits"] = list(map(asdict, metric.limits))
         return content
 
 
-def limits_for(calibration: Calibration, limits: Sequence[str]) -> dict[str, float]:
+def limits_for(calibration: Calibration, limits: Sequence[str]) -> dict[str, Limits]:
     """The protocol's limits, with the given ones added or put in their place."""
+    parse_limits(limits, calibration.metrics)
     protocol = calibration.protocol
-    own = parse_limits(protocol.limits, protocol.metrics) if protocol else {}
-    return own | parse_limits(limits, calibration.metrics)
+    if protocol is None:
+        return parse_limits(limits, calibration.metrics)
+    return parse_limits([*protocol.limits, *limits], protocol.metrics)
 
 
 def answer(
@@ -137,9 +135,9 @@ def answer(
     limit_values, caveats = limits_for(calibration, limits), _caveats(calibration, case)
     metrics, cohorts = {}, calibration.cohorts()
     for name, column in columns.items():
-        values, limit = case.values[column], limit_values.get(name)
+        values, limit = case.values[column], limit_values.get(name, ())
         ends = interval(cohorts[name], list(values.values()), alpha, method, calibration.confidence)
-        word = None if limit is None else CANNOT_TELL if caveats else verdict(ends, limit)
+        word = None if not limit else CANNOT_TELL if caveats else verdict(ends, limit)
         word = CANNOT_TELL if word == MET and case.doubts else word
         plan = (
             calibration.protocol.dose
@@ -222,8 +220,13 @@ def _unlikeness(calibration: Calibration, case: Case, columns: dict[str, str]) -
 
 
 def _caveats(calibration: Calibration, case: Case) -> list[str]:
-    if case.scan is None or case.scan == calibration.scans:
+    if case.scan == calibration.scans:
         return []
+    if case.scan is None:
+        return [
+            "This case is a table, but the calibration was made from images, so nothing shows "
+            "where its numbers came from. Bound the scan itself, or calibrate on a table."
+        ]
     if calibration.scans is None:
         return [
             "The calibration is from a table, "

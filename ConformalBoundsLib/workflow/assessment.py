@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 from ConformalBoundsLib.anatomy.structures import BODY, ISODOSES
-from ConformalBoundsLib.errors import AnatomyError
+from ConformalBoundsLib.errors import AnatomyError, WorkExists
 from ConformalBoundsLib.formats.doses import write_dose
 from ConformalBoundsLib.formats.segmentations import read_shares, write_segmentation, write_shares
 from ConformalBoundsLib.formats.volume_files import placement_of
@@ -34,10 +34,14 @@ def assess(
 
 @dataclass(frozen=True)
 class Assessor:
-    """Measures a protocol's metrics into a patient's folder, and keeps what is there already."""
+    """Measures a protocol's metrics into a patient's folder, and keeps what is there already.
+
+    Without `may_replace`, a refusal never takes the place of values that were measured.
+    """
 
     protocol: Protocol
     functions: Functions | None = None
+    may_replace: bool = False
 
     @property
     def _own_metrics(self) -> list[str]:
@@ -71,6 +75,10 @@ class Assessor:
             record = assess(examination, self._own_metrics, self.functions)
             contours = examination.contours(metric.structure for metric in self.ensemble_metrics)
         except AnatomyError as error:
+            if not self.may_replace and (folder.record(number) or Record()).values:
+                raise WorkExists(
+                    f"The new metrics would exclude a patient who was measured already: {error}"
+                ) from error
             record = Record(refusal=str(error))
         else:
             dose = examination.planned.dose_gy if examination.planned else given.dose_gy

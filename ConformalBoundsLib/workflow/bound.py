@@ -1,9 +1,8 @@
 """Bounding a new patient: from any kind of case to a result."""
 
 import shutil
-import tempfile
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from pathlib import Path
@@ -11,29 +10,35 @@ from pathlib import Path
 from ConformalBoundsLib import __version__
 from ConformalBoundsLib.conformal.intervals import check_choice
 from ConformalBoundsLib.errors import AnatomyError, UserError
+from ConformalBoundsLib.formats.checksums import checksums
+from ConformalBoundsLib.formats.dicom_identity import Identity
+from ConformalBoundsLib.formats.files import PARTIAL
 from ConformalBoundsLib.formats.tables import Rows, is_table, read_table
 from ConformalBoundsLib.progress import Progress, silent
 from ConformalBoundsLib.workflow import result as results
-from ConformalBoundsLib.workflow.answers import Answer, Case, answer, limits_for
+from ConformalBoundsLib.workflow.answers import Answer, Case, limits_for
 from ConformalBoundsLib.workflow.calibration import Calibration
-from ConformalBoundsLib.workflow.identity import Identity
+from ConformalBoundsLib.workflow.identity import identity_of_table, merged
 from ConformalBoundsLib.workflow.likeness import typical
-from ConformalBoundsLib.workflow.output_folders import staged
+from ConformalBoundsLib.workflow.output_kinds import RESULT
+from ConformalBoundsLib.workflow.outputs import Output, claimed, staged
+from ConformalBoundsLib.workflow.result import Result
 from ConformalBoundsLib.workflow.samples import (
     AS_MEASURED,
-    SAMPLE_FILES,
+    MEASURED_FILES,
     TRUTH,
     Record,
     SampleFolder,
 )
-from ConformalBoundsLib.workflow.steer.stored import FOLDER as STEERED_FOLDER
+from ConformalBoundsLib.workflow.scratch import temporary
+from ConformalBoundsLib.workflow.verdicts import parse_limit
 
 
 @dataclass(frozen=True, kw_only=True)
 class Request:
     """α and method default to the commissioned ones. With no `out`, nothing is kept."""
 
-    out: Path | None = None
+    out: Output | None = None
     alpha: float | None = None
     method: str | None = None
     limits: Sequence[str] = ()
@@ -58,40 +63,34 @@ def bound(
     if not path.exists():
         raise UserError(f"There is no file or folder at {path}.")
     calibration.check_side(request.side, required=False)
-    if is_table(path):
-        case = _table_case(path)
-        with _destination(request.out, case.digests[0]) as folder:
-            return _answered(folder, calibration, case, request)
     if results.is_result(path):
-        return _bound_again(calibration, results.load_result(path), request)
-    return _bound_images(calibration, path, request, progress)
+        return _bound_again(calibration, path, request).answer()
+    with _destination(request.out) as folder:
+        if is_table(path):
+            case = _table_case(path, calibration, request.identity)
+        else:
+            case = _measured_case(calibration, path, request, SampleFolder(folder), progress)
+        result = _result(folder, calibration, case, request)
+        if request.out:
+            results.save_result(replace(result, files=checksums(folder, MEASURED_FILES)))
+        return result.answer()
 
 
-@contextmanager
-def _destination(out: Path | None, digest: str) -> Iterator[Path]:
-    if out is None:
-        with tempfile.TemporaryDirectory() as name:
-            yield Path(name)
-    else:
-        with staged(
-            out,
-            results.MANIFEST,
-            lambda _: digest in results.load_result(out).case.digests,
-            stale=[*SAMPLE_FILES, "review.json", STEERED_FOLDER],
-        ) as scratch:
-            yield scratch
+def _destination(out: Output | None) -> AbstractContextManager[Path]:
+    return staged(out, RESULT) if out else temporary()
 
 
-def _answered(folder: Path, calibration: Calibration, case: Case, request: Request) -> Answer:
-    found = answer(calibration, case, request.alpha, request.method, request.limits)
+def _result(folder: Path, calibration: Calibration, case: Case, request: Request) -> Result:
     made = datetime.now(UTC).isoformat(timespec="seconds")
-    provenance = {"program": __version__, "made": made, "seed": request.seed}
-    results.save_result(
-        results.Result(
-            folder, calibration, case, found.alpha, found.method, list(request.limits), provenance
-        )
+    return Result(
+        folder,
+        calibration,
+        case,
+        calibration.alpha if request.alpha is None else request.alpha,
+        request.method or calibration.method,
+        list(request.limits),
+        {"program": __version__, "made": made, "seed": request.seed},
     )
-    return found
 
 
 def _by_metric(rows: Rows) -> dict[str, dict[int, float]]:
@@ -101,29 +100,70 @@ def _by_metric(rows: Rows) -> dict[str, dict[int, float]]:
     }
 
 
-def _table_case(path: Path) -> Case:
-    table = read_table(path, need_truth=False)
+def _table_case(path: Path, calibration: Calibration, given: Identity) -> Case:
+    table = read_table(path, need_truth=False, named=calibration.metrics)
     if len(table) > 1:
         raise UserError(f"{path} has {len(table)} patients. A case's table must have one.")
-    (rows,) = table.values()
-    return Case(_by_metric(rows), [rows.digest()], truth=rows.truth)
+    ((label, rows),) = table.items()
+    digests = list(dict.fromkeys([rows.only(calibration.metrics).digest(), rows.digest()]))
+    identity = identity_of_table(label, given)
+    return Case(_by_metric(rows), digests, truth=rows.truth, identity=identity)
 
 
-def _bound_again(calibration: Calibration, earlier: results.Result, request: Request) -> Answer:
-    with _destination(request.out, earlier.case.digests[0]) as folder:
-        if request.out:
-            skipped = shutil.ignore_patterns(
-                ".*", request.out.name if request.out.parent == earlier.folder else ".*"
-            )
-            shutil.copytree(earlier.folder, folder, ignore=skipped, dirs_exist_ok=True)
-        return _answered(
-            folder, calibration, earlier.case, replace(request, seed=earlier.provenance["seed"])
-        )
+def _bound_again(calibration: Calibration, path: Path, request: Request) -> Result:
+    """The images, reviews, steered volumes and limits of an earlier result all carry over."""
+    out = request.out
+    if out and out.path.exists() and out.path.samefile(path):
+        with claimed(path, RESULT):
+            earlier = results.load_result(path)
+            result = _answered_again(calibration, earlier, request)
+            result.answer()
+            if not _only_adds(result, earlier):
+                out.check_may_replace(
+                    f"The result in {path} has another calibration, α, method or limit."
+                )
+            results.save_result(result)
+        return result
+    earlier = results.load_result(path)
+    result = _answered_again(calibration, earlier, request)
+    if out:
+        with staged(out, RESULT) as folder:
+            for own in (entry for entry in path.iterdir() if RESULT.owns(entry.name)):
+                if own.is_dir():
+                    shutil.copytree(
+                        own, folder / own.name, ignore=shutil.ignore_patterns(f"{PARTIAL}*")
+                    )
+                else:
+                    shutil.copyfile(own, folder / own.name)
+            results.save_result(replace(result, folder=folder))
+    return result
 
 
-def _bound_images(
-    calibration: Calibration, path: Path, request: Request, progress: Progress
-) -> Answer:
+def _answered_again(calibration: Calibration, earlier: Result, request: Request) -> Result:
+    limits = []
+    for limit in earlier.limits:
+        with suppress(UserError):  # this calibration lacks its metric
+            parse_limit(limit, calibration.metrics)
+            limits += [limit] * (limit not in request.limits)
+    request = replace(request, seed=earlier.provenance["seed"], limits=[*limits, *request.limits])
+    case = replace(earlier.case, identity=merged(earlier.case.identity, request.identity))
+    result = _result(earlier.folder, calibration, case, request)
+    return replace(result, files=earlier.files, reviews=earlier.reviews)
+
+
+def _only_adds(result: Result, earlier: Result) -> bool:
+    """Whether every interval and verdict that was stored stays as it is."""
+    now, before = (limits_for(own.calibration, own.limits) for own in (result, earlier))
+    return all(
+        set(limits) <= set(now.get(metric, ())) for metric, limits in before.items()
+    ) and all(
+        getattr(result, key) == getattr(earlier, key) for key in ("calibration", "alpha", "method")
+    )
+
+
+def _measured_case(
+    calibration: Calibration, path: Path, request: Request, folder: SampleFolder, progress: Progress
+) -> Case:
     protocol = calibration.protocol_for_images()
     calibration.check_side(request.side, required=True)
     # Imported here so that tables and stored results are answered without numba.
@@ -139,24 +179,18 @@ def _bound_images(
     calibration.check_patient(source.digests)
     calibration.check_sample_count(source.samples)
     progress("Input", 1, 1)
-    with _destination(request.out, source.digests[0]) as scratch:
-        folder = SampleFolder(scratch)
-        tasks = source.prepare(folder)
-        if request.out is None:
-            tasks.pop(AS_MEASURED, None)  # it is only for looking at
-        with local_executor(protocol, len(tasks)) as executor:
-            records = dict(
-                zip(
-                    tasks, run_all(executor, list(tasks.values()), "Samples", progress), strict=True
-                )
-            )
-        records.pop(AS_MEASURED, None)
-        if truth := folder.record(TRUTH):
-            records[TRUTH] = truth
-        case = _image_case(
-            assessor.with_distances(folder, records), source.digests, source.scan, calibration
-        )
-        return _answered(scratch, calibration, replace(case, identity=source.identity), request)
+    tasks = source.prepare(folder)
+    if request.out is None:
+        tasks.pop(AS_MEASURED, None)  # it is only for looking at
+    with local_executor(protocol, len(tasks)) as executor:
+        outcomes = run_all(executor, list(tasks.values()), "Samples", progress)
+    records = dict(zip(tasks, outcomes, strict=True))
+    records.pop(AS_MEASURED, None)
+    if truth := folder.record(TRUTH):
+        records[TRUTH] = truth
+    records = assessor.with_distances(folder, records)
+    case = _image_case(records, source.digests, source.scan, calibration)
+    return replace(case, identity=source.identity)
 
 
 def _image_case(

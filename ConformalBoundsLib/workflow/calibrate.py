@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
-from ConformalBoundsLib.anatomy.names import same_name
 from ConformalBoundsLib.conformal.intervals import check_choice
 from ConformalBoundsLib.errors import UserError
 from ConformalBoundsLib.formats.sheets import as_text
 from ConformalBoundsLib.formats.tables import Rows, read_table
 from ConformalBoundsLib.formats.typed import suggestion
-from ConformalBoundsLib.metrics.names import tidied
+from ConformalBoundsLib.metrics.names import metric_named
 from ConformalBoundsLib.workflow import study as studies
 from ConformalBoundsLib.workflow.calibration import Calibration, Counts, Patient
 from ConformalBoundsLib.workflow.protocol import Protocol
@@ -31,19 +31,23 @@ def calibrate(
 ) -> Calibration:
     """`metrics` keeps some of the source's. `protocol` gives the scales for a joint promise."""
     check_choice(alpha, method, confidence, joint)
-    calibration, names = with_names(source)
-    patients = dict(zip(names, calibration.patients, strict=True))
+    calibration, labels = with_labels(source, metrics)
+    chosen = [metric_named(name, calibration.metrics, "cohort") for name in metrics]
+    chosen = list(dict.fromkeys(chosen)) or calibration.metrics
+    patients = {
+        label.name: _only(patient, chosen)
+        for label, patient in zip(labels, calibration.patients, strict=True)
+    }
     if hold_out is not None:
-        if hold_out not in patients:
+        by_code = {label.code: label.name for label in labels}
+        name = hold_out if hold_out in patients else by_code.get(hold_out, hold_out)
+        if name not in patients:
             raise UserError(
                 f"There is no patient '{hold_out}' to hold out. {suggestion(hold_out, patients)}"
             )
-        calibration = replace(calibration, held_out=patients.pop(hold_out).digests)
+        calibration = replace(calibration, held_out=patients.pop(name).digests)
     if not patients:
         raise UserError(f"{source} leaves no patient to calibrate on. Add patients.")
-    chosen = (
-        list(dict.fromkeys(_known(name, calibration) for name in metrics)) or calibration.metrics
-    )
     scales = (
         (protocol or calibration.protocol or Protocol()).scales_of(calibration.metrics)
         if joint
@@ -61,13 +65,27 @@ def calibrate(
     )
 
 
-def with_names(source: Path) -> tuple[Calibration, list[str]]:
-    """Everyone in a study or a table, and their names in the same order."""
+class Label(NamedTuple):
+    """The name is private. The code stands for it in all that may be shared."""
+
+    name: str
+    code: str
+
+
+def with_labels(source: Path, named: Sequence[str] = ()) -> tuple[Calibration, list[Label]]:
+    """Everyone in a study or a table, and their labels in the same order.
+
+    `named` are columns of a table that count as metrics whatever they hold. A table's patients
+    get their numbers in it as codes, unless they have a study's codes already.
+    """
     if not source.is_dir():
-        table = read_table(source, need_truth=True)
+        table = read_table(source, need_truth=True, named=named)
         _check_nobody_is_repeated(table)
         calibration = Calibration(0.1, "symmetric", list(next(iter(table.values())).truth), [])
-        patients = {name: _patient(rows, calibration.metrics, []) for name, rows in table.items()}
+        patients = {
+            Label(name, name if studies.is_code(name) else f"#{number}"): _patient(rows, [])
+            for number, (name, rows) in enumerate(table.items(), start=1)
+        }
     elif studies.is_study(source):
         calibration, patients = _from_study(studies.load_study(source))
     else:
@@ -79,13 +97,19 @@ def with_names(source: Path) -> tuple[Calibration, list[str]]:
     return replace(calibration, patients=list(patients.values())), list(patients)
 
 
-def _known(name: str, calibration: Calibration) -> str:
-    metric = same_name(tidied(name), calibration.metrics)
-    if metric is None:
-        raise UserError(
-            f"The cohort has no metric '{name}'. {suggestion(name, calibration.metrics)}"
-        )
-    return metric
+def _only(patient: Patient, metrics: list[str]) -> Patient:
+    """With no other column's values. A case that has only these columns is still recognised."""
+    samples = {metric: patient.samples[metric] for metric in metrics}
+    rows = zip(*samples.values(), strict=True)
+    digest = Rows(
+        samples={n: dict(zip(metrics, row, strict=True)) for n, row in enumerate(rows)}
+    ).digest()
+    return replace(
+        patient,
+        digests=list(dict.fromkeys([*patient.digests, digest])),
+        truth={metric: patient.truth[metric] for metric in metrics},
+        samples=samples,
+    )
 
 
 def _check_nobody_is_repeated(table: dict[str, Rows]) -> None:
@@ -106,12 +130,12 @@ def _check_nobody_is_repeated(table: dict[str, Rows]) -> None:
             )
 
 
-def _patient(rows: Rows, metrics: list[str], digests: list[str]) -> Patient:
-    samples = {m: [rows.samples[number][m] for number in sorted(rows.samples)] for m in metrics}
-    return Patient([*digests, rows.digest()], {m: rows.truth[m] for m in metrics}, samples)
+def _patient(rows: Rows, digests: list[str]) -> Patient:
+    samples = {m: [rows.samples[number][m] for number in sorted(rows.samples)] for m in rows.truth}
+    return Patient([*digests, rows.digest()], rows.truth, samples)
 
 
-def _from_study(study: Study) -> tuple[Calibration, dict[str, Patient]]:
+def _from_study(study: Study) -> tuple[Calibration, dict[Label, Patient]]:
     """Values come from each patient's records. One whose rows or records are gone was removed."""
     if not study.complete:
         raise UserError(
@@ -120,11 +144,12 @@ def _from_study(study: Study) -> tuple[Calibration, dict[str, Patient]]:
     listed = read_table(study.folder / studies.TABLE, need_truth=False)
     metrics, included = list(study.protocol.metrics), study.in_state(studies.INCLUDED)
     patients = {
-        member.name: replace(
-            _patient(rows, metrics, [member.digest, *member.other_digests]), traits=member.traits
+        Label(member.name, member.code): replace(
+            _patient(rows, [member.digest, *member.other_digests]), traits=member.traits
         )
-        for member in included
-        if (member.name in listed or as_text(member.name) in listed)
+        for member in sorted(included, key=lambda member: member.code)
+        # The table of a version 1 study has names in place of codes.
+        if not listed.keys().isdisjoint([member.code, member.name, as_text(member.name)])
         and (rows := _recorded_rows(study, member))
     }
     counts = Counts(

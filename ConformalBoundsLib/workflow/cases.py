@@ -7,25 +7,34 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from ConformalBoundsLib.ct.geometry import ROOM_AXES, Scan
+from ConformalBoundsLib.ct.geometry import Scan
 from ConformalBoundsLib.ct.plausibility import check_fit
 from ConformalBoundsLib.errors import AnatomyError, MismatchError, UserError
 from ConformalBoundsLib.field_of_view import FieldOfView
+from ConformalBoundsLib.formats.checksums import check_unchanged
+from ConformalBoundsLib.formats.dicom_identity import Identity
 from ConformalBoundsLib.formats.exports import holds_reconstructions
 from ConformalBoundsLib.formats.files import JsonFormat, damage_reported
 from ConformalBoundsLib.formats.images import read_full_ct
 from ConformalBoundsLib.formats.scans import is_scan, read_scan, states_position, write_scan
 from ConformalBoundsLib.formats.typed import from_mapping
 from ConformalBoundsLib.progress import Progress
+from ConformalBoundsLib.workflow import output_kinds
 from ConformalBoundsLib.workflow.acquisition import scan_digest, simulate_scan
 from ConformalBoundsLib.workflow.assessment import Assessor
-from ConformalBoundsLib.workflow.findings import Given, read_given
-from ConformalBoundsLib.workflow.identity import Identity, merged
+from ConformalBoundsLib.workflow.findings import Given
+from ConformalBoundsLib.workflow.identity import merged
 from ConformalBoundsLib.workflow.matching import check_scan
 from ConformalBoundsLib.workflow.protocol import differences
-from ConformalBoundsLib.workflow.ready import ready_exports
+from ConformalBoundsLib.workflow.ready import ready_exports, ready_patient
 from ConformalBoundsLib.workflow.resuming import SAMPLE_KEYS, SCAN_KEYS
-from ConformalBoundsLib.workflow.samples import AS_MEASURED, TRUTH, Record, SampleFolder
+from ConformalBoundsLib.workflow.samples import (
+    AS_MEASURED,
+    SAMPLE_FILES,
+    TRUTH,
+    Record,
+    SampleFolder,
+)
 from ConformalBoundsLib.workflow.stages import EXTERNAL
 from ConformalBoundsLib.workflow.tasks import (
     ReadyTask,
@@ -34,8 +43,8 @@ from ConformalBoundsLib.workflow.tasks import (
     reconstruct_tasks,
 )
 
-ENSEMBLE = "ensemble.json"
-ENSEMBLE_FORMAT = JsonFormat("ensemble", 1)
+ENSEMBLE = output_kinds.ENSEMBLE.manifest
+ENSEMBLE_FORMAT = JsonFormat("ensemble", 2)
 Tasks = dict[int, Callable[[], Record]]
 
 
@@ -83,8 +92,6 @@ def open_case(
         check_fit(scan)
         if not states_position(path):
             position = given.get("PatientPosition", scan.geometry.patient_position)
-            if position not in ROOM_AXES:
-                raise UserError(f"The patient position must be one of: {', '.join(ROOM_AXES)}.")
             scan = replace(scan, geometry=replace(scan.geometry, patient_position=position))
         own = {"PatientPosition": scan.geometry.patient_position, **scan.identity}
         scan = replace(scan, identity=merged(own, given))
@@ -110,21 +117,21 @@ def open_case(
 
 def _reconstructions(path: Path, assessor: Assessor, given: Identity) -> ImageCase:
     exports = ready_exports(path, assessor.protocol)
-    firsts = [read_given(exports[number]) for number in (TRUTH, 1) if number in exports]
-    digests, own = [first.digest() for first in firsts], firsts[-1].identity
+    found = ready_patient(exports)
+    if found.false_truth:
+        raise UserError(found.false_truth)
+    digests, own = found.digests, found.identity
     kind, seen = "unknown", None
     if (path / ENSEMBLE).is_file() and assessor.protocol.reconstruction.method != EXTERNAL:
         origin = ENSEMBLE_FORMAT.read(path / ENSEMBLE)
         with damage_reported(path / ENSEMBLE):
-            expected = {
-                k: v
-                for k, v in assessor.protocol.process().items()
-                if k.startswith((*SCAN_KEYS, *SAMPLE_KEYS))
-            }
-            if (
-                changed := "; ".join(differences(expected, origin["process"]))
-                or origin["departure"]
-            ):
+            if "files" in origin:  # version 1 has no checksums
+                check_unchanged(path, SAMPLE_FILES, origin["files"])
+            expected, used = (
+                {k: v for k, v in process.items() if k.startswith((*SCAN_KEYS, *SAMPLE_KEYS))}
+                for process in (assessor.protocol.process(), origin["process"])
+            )
+            if changed := "; ".join(differences(expected, used)) or origin["departure"]:
                 raise MismatchError(
                     "These samples were not made as the cohort's were: "
                     f"{changed.rstrip('.')}. Bound the scan itself."

@@ -1,30 +1,41 @@
 """Commissioning: every patient's truth and samples, into a study that resumes where it stopped."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable
 from concurrent.futures import Executor
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
 from ConformalBoundsLib.errors import UserError
-from ConformalBoundsLib.formats.files import locked, private_folder, visible_entries
 from ConformalBoundsLib.formats.tables import Rows, write_table
-from ConformalBoundsLib.formats.typed import suggestion
 from ConformalBoundsLib.metrics.functions import functions_for
 from ConformalBoundsLib.progress import Progress, silent
 from ConformalBoundsLib.workflow import study as studies
 from ConformalBoundsLib.workflow.assessment import Assessor
 from ConformalBoundsLib.workflow.cluster import cluster_executor
 from ConformalBoundsLib.workflow.devices import choose_device
-from ConformalBoundsLib.workflow.enrolment import EnrolTask, find_patients, registered
+from ConformalBoundsLib.workflow.enrolment import (
+    EnrolTask,
+    find_patients,
+    registered,
+    without_repeated_cts,
+)
 from ConformalBoundsLib.workflow.executors import local_executor, run_all
 from ConformalBoundsLib.workflow.likeness import typical
-from ConformalBoundsLib.workflow.protocol import Protocol, differences, fingerprint, revised
-from ConformalBoundsLib.workflow.ready import protocol_for_cohort, ready_exports
-from ConformalBoundsLib.workflow.resuming import Stage, changed_stages, discard
-from ConformalBoundsLib.workflow.samples import TRUTH, Record, SampleFolder
+from ConformalBoundsLib.workflow.output_kinds import STUDY
+from ConformalBoundsLib.workflow.outputs import Output, claimed
+from ConformalBoundsLib.workflow.protocol import fingerprint
+from ConformalBoundsLib.workflow.ready import ready_exports
+from ConformalBoundsLib.workflow.replacing import (
+    discard_outdated,
+    loss_by_patients,
+    loss_by_settings,
+)
+from ConformalBoundsLib.workflow.samples import TRUTH, Record
 from ConformalBoundsLib.workflow.stages import EXTERNAL
 from ConformalBoundsLib.workflow.study import Member, Study
+from ConformalBoundsLib.workflow.study_settings import Options, planned_study, with_metrics
+from ConformalBoundsLib.workflow.survey import Offer, survey
 from ConformalBoundsLib.workflow.tasks import (
     ReadyTask,
     SampleTask,
@@ -33,121 +44,111 @@ from ConformalBoundsLib.workflow.tasks import (
 )
 
 
-@dataclass(frozen=True, kw_only=True)
-class Options:
-    """The protocol and seed default to those that the study was started with."""
-
-    protocol: Protocol | None = None
-    seed: int | None = None
-    side: str | None = None
-    added_metrics: Sequence[str] = ()
-    functions: Path | None = None
-    exclusions: Mapping[str, str] = field(default_factory=dict)
-    enrol_only: bool = False
-    scheduler: str | None = None
-    device: str = "auto"
+@dataclass(frozen=True)
+class _Run:
+    patients: dict[str, Path]
+    options: Options
+    assessor: Assessor
+    executor: Executor
+    progress: Progress
 
 
-def commission(cohort: Path, out: Path, options: Options, progress: Progress = silent) -> Study:
-    out = out.absolute()  # a cluster's workers have other working folders
-    patients = find_patients(cohort.absolute(), out)
-    if out.is_dir() and visible_entries(out) and not studies.is_study(out):
-        raise UserError(
-            f"{out} already holds other files. Name a new or empty folder, or a study to resume."
+def commission(cohort: Path, out: Output, options: Options, progress: Progress = silent) -> Study:
+    """Nothing that is finished goes until the new settings have worked on one patient."""
+    out = replace(out, path=out.path.absolute())  # a cluster's workers have other working folders
+    patients = find_patients(cohort.absolute(), out.path)
+    with claimed(out.path, STUDY) as scratch:
+        earlier = studies.load_study(out.path) if studies.is_study(out.path) else None
+        planned = planned_study(out, earlier, patients, options)
+        protocol = with_metrics(planned.protocol, options.added_metrics)
+        functions = functions_for(protocol.metrics, options.functions)
+        planned = replace(planned, functions_digest=functions.digest if functions else None)
+        study = replace(planned, protocol=protocol)
+        if loss := earlier and loss_by_settings(earlier, study):
+            out.check_may_replace(loss)
+        workers = (
+            cluster_executor(options.scheduler, protocol, list(patients.values()), scratch)
+            if options.scheduler
+            else local_executor(protocol, len(patients) * protocol.ensemble.samples)
         )
-    private_folder(out)
-    with locked(out):
-        study = _opened(out, patients, options)
-        functions = functions_for(study.protocol.metrics, options.functions)
-        study = replace(study, functions_digest=functions.digest if functions else None)
-        return _run(study, Assessor(study.protocol, functions), patients, options, progress)
+        with workers as executor:
+            assessor = Assessor(protocol, functions, out.replace)
+            run = _Run(patients, options, assessor, executor, progress)
+            tasks = [partial(survey, study, name, path) for name, path in patients.items()]
+            offers = without_repeated_cts(study, run_all(executor, tasks, "Patients", progress))
+            if loss := loss or loss_by_patients(study, offers):
+                out.check_may_replace(loss)
+                _try_out(run, replace(study, folder=scratch, members=[]), offers)
+            if earlier is None or discard_outdated(earlier, study, offers):
+                # Added metrics wait for enrolment, so one that cannot be measured does not stay.
+                studies.save_study(replace(planned, complete=False))
+                earlier = None
+            return _completed(run, earlier, study, offers)
 
 
-def _opened(out: Path, patients: dict[str, Path], options: Options) -> Study:
-    study = studies.load_study(out) if studies.is_study(out) else None
-    protocol = options.protocol or (study.protocol if study else Protocol())
-    if options.side:
-        protocol = revised(protocol, {"dose": {"side": options.side}})
-    protocol = protocol_for_cohort(protocol, patients)
-    protocol = revised(protocol, {"metrics": [*protocol.metrics, *options.added_metrics]})
-    for name, reason in options.exclusions.items():
-        if name not in patients or not reason.strip():
-            raise UserError(
-                f"To exclude '{name}', name a patient and give a reason. "
-                f"{suggestion(name, patients)}"
-            )
-    functions_for(protocol.metrics, options.functions)
-    study = (
-        _revised(study, protocol, options.seed)
-        if study
-        else Study(out, protocol, protocol.process(), options.seed or 0)
-    )
-    # New metrics are stored only after enrolment, so one that cannot be measured does not stay.
+def _try_out(run: _Run, trial: Study, offers: list[Offer]) -> None:
+    """Take one patient through every step, in a folder that is thrown away."""
+    quiet = replace(run, progress=silent, options=replace(run.options, enrol_only=False))
+    tried = []
+    run.progress("Trial of the settings", 0, 1)
+    for offer in offers:
+        study = _enrolled(quiet, trial, [offer])
+        tried += _judged(study, _records(quiet, study))
+        if tried[-1].state == studies.INCLUDED:
+            break
+    _check_someone_is_included(tried)
+    run.progress("Trial of the settings", 1, 1)
+
+
+def _enrolled(run: _Run, study: Study, offers: list[Offer]) -> Study:
+    tasks = [EnrolTask(study, run.assessor, offer, run.options.enrol_only) for offer in offers]
+    members = registered(study, run_all(run.executor, tasks, "Full CTs", run.progress))
+    return replace(study, members=members, complete=False)
+
+
+def _completed(run: _Run, unchanged: Study | None, study: Study, offers: list[Offer]) -> Study:
+    study = _enrolled(run, study, offers)
+    if run.options.enrol_only and unchanged and _has_same_work(unchanged, study):
+        return unchanged
     studies.save_study(study)
-    return replace(study, protocol=protocol, exclusions={**study.exclusions, **options.exclusions})
-
-
-def _revised(study: Study, protocol: Protocol, seed: int | None) -> Study:
-    """Discard what a changed protocol, seed or stage would make otherwise.
-
-    The old table is kept.
-    """
-    study, process = replace(study, complete=False), protocol.process()
-    seed = study.seed if seed is None else seed
-    stages = changed_stages(study.process, process) | (
-        {Stage.SCANS} if seed != study.seed else set()
-    )
-    if not stages:
-        return study
-    studies.save_study(study)
-    if (table := study.folder / studies.TABLE).exists():
-        table.replace(table.with_stem(f"metrics-{fingerprint(study.process)}-seed-{study.seed}"))
-    changes = "; ".join(differences(study.process, process)) or f"the seed is {seed}"
-    study.log(f"Making the {min(stages).name.lower()} again: {changes}.")
-    for path in (study.folder / studies.PATIENTS).glob("*"):
-        discard(SampleFolder(path), stages)
-    return replace(study, protocol=protocol, process=process, seed=seed)
-
-
-def _run(
-    study: Study,
-    assessor: Assessor,
-    patients: dict[str, Path],
-    options: Options,
-    progress: Progress,
-) -> Study:
     study.log(
-        f"Started with {len(patients)} patients, fingerprint {fingerprint(study.process)}, "
-        f"seed {study.seed}."
+        f"Enrolled {len(study.in_state(studies.INCLUDED))} of {len(offers)} patients, "
+        f"fingerprint {fingerprint(study.process)}, seed {study.seed}."
     )
-    workers = (
-        cluster_executor(options.scheduler, study, list(patients.values()))
-        if options.scheduler
-        else local_executor(study.protocol, len(patients) * study.protocol.ensemble.samples)
-    )
-    with workers as executor:
-        enrolments = [EnrolTask(study, assessor, name, path) for name, path in patients.items()]
-        study = replace(
-            study, members=registered(study, run_all(executor, enrolments, "Full CTs", progress))
-        )
-        studies.save_study(study)
-        if options.enrol_only:
-            return study
-        _reconstruct(study, assessor, patients, options, executor, progress)
-        records = _measured(study, assessor, patients, executor, progress)
-    return _finished(study, records)
+    return study if run.options.enrol_only else _finished(study, _records(run, study))
 
 
-def _reconstruct(
-    study: Study,
-    assessor: Assessor,
-    patients: dict[str, Path],
-    options: Options,
-    executor: Executor,
-    progress: Progress,
-) -> None:
-    if study.protocol.reconstruction.method == EXTERNAL:
-        return
+def _has_same_work(earlier: Study, study: Study) -> bool:
+    """A preview that adds nothing leaves a finished study finished."""
+
+    def work(own: Study) -> object:
+        sampled = (studies.INCLUDED, studies.EXCLUDED_BY_RULE)
+        standings = [(m.name, m.digest, m.state in sampled) for m in own.members]
+        return own.protocol, own.exclusions, standings
+
+    return earlier.complete and work(earlier) == work(study)
+
+
+def _records(run: _Run, study: Study) -> dict[str, dict[int, Record]]:
+    """Each included patient's records, by their name and then by sample number."""
+    if study.protocol.reconstruction.method != EXTERNAL:
+        _reconstruct(run, study)
+    assessor, members = run.assessor, study.in_state(studies.INCLUDED)
+    tasks = [task for member in members for task in _sample_tasks(run, study, member)]
+    outcomes = iter(run_all(run.executor, tasks, "Samples", run.progress))
+    ensembles = []
+    for member in members:
+        folder = study.samples(member.digest)
+        records = {TRUTH: folder.record(TRUTH) or Record()}
+        records |= {number: next(outcomes) for number in range(1, member.samples + 1)}
+        ensembles.append(partial(assessor.with_distances, folder, records))
+    progress = run.progress if assessor.ensemble_metrics else silent
+    completed = run_all(run.executor, ensembles, "Ensembles", progress)
+    return {member.name: records for member, records in zip(members, completed, strict=True)}
+
+
+def _reconstruct(run: _Run, study: Study) -> None:
+    options = run.options
     device = options.device if options.scheduler else choose_device(options.device).name
     tasks = [
         task
@@ -155,74 +156,55 @@ def _reconstruct(
         for task in reconstruct_tasks(
             study.samples(m.digest),
             range(1, m.samples + 1),
-            assessor,
+            run.assessor,
             study.seed,
             device,
-            patients[m.name],
+            run.patients[m.name],
         )
     ]
     if options.scheduler or device == "cpu":
-        run_all(executor, tasks, "Reconstructions", progress)
+        run_all(run.executor, tasks, "Reconstructions", run.progress)
     else:
-        reconstruct_here(tasks, progress)
+        reconstruct_here(tasks, run.progress)
 
 
-def _sample_tasks(
-    study: Study, assessor: Assessor, member: Member, path: Path
-) -> list[Callable[[], Record]]:
+def _sample_tasks(run: _Run, study: Study, member: Member) -> list[Callable[[], Record]]:
     folder, numbers = study.samples(member.digest), range(1, member.samples + 1)
     if study.protocol.reconstruction.method == EXTERNAL:
-        exports = ready_exports(path, study.protocol)
-        return [ReadyTask(folder, number, assessor, exports[number]) for number in numbers]
-    return [SampleTask(folder, number, assessor) for number in numbers]
+        exports = ready_exports(run.patients[member.name], study.protocol)
+        return [ReadyTask(folder, number, run.assessor, exports[number]) for number in numbers]
+    return [SampleTask(folder, number, run.assessor) for number in numbers]
 
 
-def _measured(
-    study: Study,
-    assessor: Assessor,
-    patients: dict[str, Path],
-    executor: Executor,
-    progress: Progress,
-) -> dict[str, dict[int, Record]]:
-    """Each included patient's records, by their name and then by sample number."""
-    members = study.in_state(studies.INCLUDED)
-    tasks = [task for m in members for task in _sample_tasks(study, assessor, m, patients[m.name])]
-    outcomes = iter(run_all(executor, tasks, "Samples", progress))
-    ensembles = []
-    for member in members:
-        folder = study.samples(member.digest)
-        records = {TRUTH: folder.record(TRUTH) or Record()}
-        records |= {number: next(outcomes) for number in range(1, member.samples + 1)}
-        ensembles.append(partial(assessor.with_distances, folder, records))
-    completed = run_all(
-        executor, ensembles, "Ensembles", progress if assessor.ensemble_metrics else silent
-    )
-    return {member.name: records for member, records in zip(members, completed, strict=True)}
+def _judged(study: Study, records: dict[str, dict[int, Record]]) -> list[Member]:
+    """The members, once the automatic rule has seen their samples."""
+
+    def judged(member: Member) -> Member:
+        own = records[member.name]
+        if refusals := [f"Sample {n}: {r.refusal}" for n, r in own.items() if r.refusal]:
+            return replace(member, state=studies.EXCLUDED_BY_RULE, reason=refusals[0])
+        return replace(member, traits=typical([r.traits for n, r in own.items() if n != TRUTH]))
+
+    return [judged(m) if m.state == studies.INCLUDED else m for m in study.members]
+
+
+def _check_someone_is_included(members: list[Member]) -> None:
+    if all(member.state != studies.INCLUDED for member in members):
+        reasons = " ".join(f"{member.name}: {member.reason}" for member in members[:5])
+        raise UserError(f"No patient could be included. {reasons}")
 
 
 def _finished(study: Study, records: dict[str, dict[int, Record]]) -> Study:
-    members, table = [], {}
-    for member in study.members:
+    study, table = replace(study, members=_judged(study, records), complete=True), {}
+    # In the order of their codes, because the order of their names would say something about them.
+    for member in sorted(study.members, key=lambda member: member.code):
         if member.state == studies.INCLUDED:
-            own = records[member.name]
-            refusals = [f"Sample {n}: {r.refusal}" for n, r in own.items() if r.refusal]
-            if refusals:
-                member = replace(member, state=studies.EXCLUDED_BY_RULE, reason=refusals[0])
-            else:
-                samples = {n: record.values for n, record in own.items() if n != TRUTH}
-                member = replace(member, traits=typical([own[n].traits for n in samples]))
-                table[member.name] = Rows(own[TRUTH].values, samples)
-        if member.state != studies.INCLUDED and member.digest:
-            study.log(f"Patient {member.digest[:16]}: {member.state}. {member.reason}")
-        elif member.state != studies.INCLUDED:
-            # Its reason names a file, and so perhaps the patient.
-            study.log(f"An unreadable or repeated patient: {member.state}. See study.json.")
-        members.append(member)
+            values = {number: record.values for number, record in records[member.name].items()}
+            table[member.code] = Rows(values.pop(TRUTH), values)
+        else:
+            study.log(f"{member.code or 'A patient'}: {member.state}. See {studies.MANIFEST}.")
     write_table(study.folder / studies.TABLE, list(study.protocol.metrics), table)
-    study = replace(study, members=members, complete=True)
     studies.save_study(study)
     study.log(f"Finished with {len(table)} patients included.")
-    if not table:
-        reasons = " ".join(f"{member.name}: {member.reason}" for member in members[:5])
-        raise UserError(f"No patient could be included. {reasons}")
+    _check_someone_is_included(study.members)
     return study

@@ -7,7 +7,7 @@ import sys
 from dataclasses import dataclass
 from functools import cache
 
-from ConformalBoundsLib.errors import UserError
+from ConformalBoundsLib.errors import UserError, how_to_install
 
 DRIVER = "nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1"
 
@@ -49,7 +49,7 @@ def _torch_fault(name: str) -> str | None:
     except OSError:
         return "there is no NVIDIA driver"
     if not importlib.util.find_spec("torch"):
-        return "the GPU needs PyTorch (pip install 'conformal-bounds[gpu]')"
+        return f"the GPU needs PyTorch ({how_to_install('gpu')})"
     import torch
 
     if int(name.split(":")[1]) >= torch.cuda.device_count():
@@ -69,7 +69,7 @@ def _kernel_fault(name: str) -> str | None:
     try:
         wrong = disagreements(backend_for(name))
     except ImportError:
-        return "the GPU's kernels need Triton (pip install 'conformal-bounds[gpu]')"
+        return f"the GPU's kernels need Triton ({how_to_install('gpu')})"
     except Exception as error:  # a compiler or a driver can fail in any way
         return f"the GPU's kernels failed ({type(error).__name__}: {str(error).strip()[:200]})"
     return f"the GPU disagrees with the CPU on the {', '.join(wrong)}" if wrong else None

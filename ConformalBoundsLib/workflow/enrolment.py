@@ -2,23 +2,20 @@
 
 from collections import Counter
 from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
 
-import numpy as np
-
-from ConformalBoundsLib.ct.geometry import Scan
 from ConformalBoundsLib.errors import UserError
 from ConformalBoundsLib.formats.files import visible_entries
 from ConformalBoundsLib.formats.images import read_full_ct
-from ConformalBoundsLib.formats.scans import GEOMETRY, is_scan, read_scan, write_scan
+from ConformalBoundsLib.formats.scans import write_scan
 from ConformalBoundsLib.formats.volume_files import is_volume_file, stem
 from ConformalBoundsLib.workflow.assessment import Assessor
-from ConformalBoundsLib.workflow.findings import Given, read_given
-from ConformalBoundsLib.workflow.identity import person
-from ConformalBoundsLib.workflow.matching import check_scan
+from ConformalBoundsLib.workflow.findings import Given
+from ConformalBoundsLib.workflow.identity import is_same_person
 from ConformalBoundsLib.workflow.ready import ready_exports
-from ConformalBoundsLib.workflow.resuming import Stage, discard
-from ConformalBoundsLib.workflow.samples import TRUTH
+from ConformalBoundsLib.workflow.resuming import discard_damaged
+from ConformalBoundsLib.workflow.samples import TRUTH, Record, SampleFolder
 from ConformalBoundsLib.workflow.stages import EXTERNAL
 from ConformalBoundsLib.workflow.study import (
     EXCLUDED_BY_RULE,
@@ -28,6 +25,7 @@ from ConformalBoundsLib.workflow.study import (
     Member,
     Study,
 )
+from ConformalBoundsLib.workflow.survey import Offer, measured_scan
 from ConformalBoundsLib.workflow.tasks import ReadyTask
 
 
@@ -53,129 +51,94 @@ def find_patients(cohort: Path, study_folder: Path) -> dict[str, Path]:
     return dict(zip(names, entries, strict=True))
 
 
+def _earlier_first(study: Study, members: list[Member]) -> list[Member]:
+    """Of two entries for one patient, the one that the study has already is kept."""
+    known = {(m.name, m.digest) for m in study.members if m.state != EXCLUDED_ON_FULL_CT}
+    return sorted(members, key=lambda member: (member.name, member.digest) not in known)
+
+
+def without_repeated_cts(study: Study, offers: list[Offer]) -> list[Offer]:
+    first_with: dict[str, str] = {}
+    for member in _earlier_first(study, [offer.member for offer in offers]):
+        first_with.setdefault(member.digest, member.name)
+
+    def checked(offer: Offer) -> Offer:
+        name, first = offer.member.name, first_with[offer.member.digest]
+        if not offer.member.digest or name == first:
+            return offer
+        reason = f"Their CT is the same as that of {first}."
+        return Offer(Member(name, "", EXCLUDED_ON_FULL_CT, reason), offer.path)
+
+    return list(map(checked, offers))
+
+
 @dataclass(frozen=True)
 class EnrolTask:
-    """Measure a patient's truth, and put their scan in the study."""
+    """Measure a patient's truth and, unless this is a preview, put their scan in the study."""
 
     study: Study
     assessor: Assessor
-    name: str
-    path: Path
+    offer: Offer
+    is_preview: bool = False
 
     def __call__(self) -> Member:
+        member = self.offer.member
+        if not member.digest:
+            return member
+        folder = self.study.samples(member.digest)
+        discard_damaged(folder, member.samples, self.assessor)
         if self.study.protocol.reconstruction.method == EXTERNAL:
-            return self._with_ready_samples()
-        return self._with_a_scan()
-
-    def _with_ready_samples(self) -> Member:
-        exports = ready_exports(self.path, self.study.protocol)
-        digest, first_sample = (read_given(exports[number]).digest() for number in (TRUTH, 1))
-        truth = ReadyTask(self.study.samples(digest), TRUTH, self.assessor, exports[TRUTH])()
+            export = ready_exports(self.offer.path, self.study.protocol)[TRUTH]
+            truth = ReadyTask(folder, TRUTH, self.assessor, export)()
+        else:
+            truth = self._truth_and_scan(folder)
         if truth.refusal:
-            return Member(self.name, digest, EXCLUDED_ON_FULL_CT, truth.refusal)
-        return Member(
-            self.name,
-            digest,
-            samples=len(exports) - 1,
-            scan="unknown",
-            other_digests=sorted({first_sample} - {digest}),
-            notes=truth.notes + truth.doubts,
+            return Member(member.name, member.digest, EXCLUDED_ON_FULL_CT, truth.refusal)
+        return replace(member, notes=truth.notes + truth.doubts)
+
+    def _truth_and_scan(self, folder: SampleFolder) -> Record:
+        from ConformalBoundsLib.workflow.acquisition import simulate_scan
+
+        study, offer = self.study, self.offer
+        ct = cache(lambda: read_full_ct(offer.path))
+        truth = self.assessor.stored(folder, TRUTH, offer.place) or self.assessor.assess_into(
+            folder, TRUTH, Given(ct().volume), offer.place
         )
-
-    def _with_a_scan(self) -> Member:
-        from ConformalBoundsLib.workflow.acquisition import scan_digest, simulate_scan
-
-        protocol = self.study.protocol
-        try:
-            ct = read_full_ct(self.path)
-        except UserError as error:
-            return Member(self.name, "", EXCLUDED_ON_FULL_CT, str(error))
-        digest = ct.volume.digest()
-        folder = self.study.samples(digest)
-        # The digest is of the voxels alone, and a corrected header moves them.
-        place = np.round([*ct.volume.grid.spacing_mm, *ct.volume.grid.origin_mm], 3)
-        source, earlier = " ".join(map(str, place + 0)), folder.record(TRUTH)
-        if earlier and earlier.source != source:
-            discard(folder, set(Stage))
-        truth = self.assessor.stored(folder, TRUTH, source) or self.assessor.assess_into(
-            folder, TRUTH, Given(ct.volume), source
-        )
-        if truth.refusal:
-            return Member(self.name, digest, EXCLUDED_ON_FULL_CT, truth.refusal)
-
-        own = self._own_scan()
-        if (folder.scan / GEOMETRY).exists() and not _is_same(read_scan(folder.scan), own):
-            discard(folder, {Stage.SCANS})
-        if not (folder.scan / GEOMETRY).exists():
-            write_scan(folder.scan, own or simulate_scan(ct, protocol, self.study.seed))
-        return Member(
-            self.name,
-            digest,
-            samples=protocol.ensemble.samples,
-            scan="measured" if own else "simulated",
-            other_digests=[scan_digest(own)] if own else [],
-            person=person(ct.identity),
-            notes=truth.notes + truth.doubts,
-        )
-
-    def _own_scan(self) -> Scan | None:
-        """The measured scan that a patient's folder may hold beside the full CT."""
-        from ConformalBoundsLib.ct.plausibility import check_fit
-
-        folders = (
-            [path for path in visible_entries(self.path) if is_scan(path)]
-            if self.path.is_dir()
-            else []
-        )
-        try:
-            if len(folders) > 1:
-                raise UserError("Their folder holds more than one scan. Keep one.")
-            scan = read_scan(folders[0], self.study.protocol.scan.water_per_mm) if folders else None
-            if scan is None or scan.simulated:
-                return None
-            check_scan(scan, self.study.protocol)
-            check_fit(scan)
-        except UserError as error:
-            raise UserError(f"Patient {self.name}: {error}") from error
-        return replace(scan, source_digest=None)
+        is_wanted = not (self.is_preview or truth.refusal or offer.member.name in study.exclusions)
+        if is_wanted and not folder.scan.exists():
+            own = measured_scan(offer.path, study.protocol)
+            write_scan(folder.scan, own or simulate_scan(ct(), study.protocol, study.seed))
+        return truth
 
 
-def _is_same(stored: Scan, own: Scan | None) -> bool:
-    if own is None or stored.projections.shape != own.projections.shape:
-        return own is None and stored.simulated
-    pairs = (
-        (stored.projections, own.projections),
-        (stored.geometry.frames_mm(), own.geometry.frames_mm()),
-    )
-    return not stored.simulated and all(np.allclose(*pair, atol=1e-4) for pair in pairs)
+def _repetition(member: Member, others: list[Member]) -> str | None:
+    for other in others:
+        if is_same_person(member.person, other.person):
+            return f"They have the patient ID of {other.name}, and a patient may count once."
+        if set(member.other_digests) & {other.digest, *other.other_digests}:
+            return f"Their scan or their first sample is the same as that of {other.name}."
+    return None
 
 
 def registered(study: Study, offered: list[Member]) -> list[Member]:
     """Today's patients, each once, and those who have gone since their samples were measured."""
-    first_with: dict[str, Member] = {}
-    members = []
-    for member in offered:
-        if member.digest and first_with.setdefault(member.digest, member) is not member:
-            reason = f"Their CT is the same as that of {first_with[member.digest].name}."
-            member = Member(member.name, "", EXCLUDED_ON_FULL_CT, reason)
-        elif member.state == INCLUDED and member.name in study.exclusions:
+    by_name = {member.name: member for member in offered}
+    included: list[Member] = []
+    for member in _earlier_first(study, offered):
+        if member.state != INCLUDED:
+            continue
+        if member.name in study.exclusions:
             seen = study.samples(member.digest).has_measured_samples()
-            member = replace(
+            by_name[member.name] = replace(
                 member,
                 state=REMOVED_LATER if seen else EXCLUDED_ON_FULL_CT,
                 reason=study.exclusions[member.name],
             )
-        elif (
-            member.state == INCLUDED
-            and member.person
-            and first_with.setdefault(member.person, member) is not member
-        ):
-            reason = (
-                f"They have the patient ID of {first_with[member.person].name}, "
-                "and a patient may count once."
-            )
-            member = Member(member.name, "", EXCLUDED_ON_FULL_CT, reason)
-        members.append(member)
+        elif reason := _repetition(member, included):
+            by_name[member.name] = Member(member.name, "", EXCLUDED_ON_FULL_CT, reason)
+        else:
+            included.append(member)
+    members = list(by_name.values())
     names = {member.name for member in members if member.state == INCLUDED}
     kept = {member.digest for member in members}
     for old in study.members:

@@ -8,14 +8,15 @@ from ConformalBoundsLib.ct.backend import backend_for
 from ConformalBoundsLib.ct.plausibility import check_fit
 from ConformalBoundsLib.errors import MismatchError
 from ConformalBoundsLib.formats import scans
+from ConformalBoundsLib.formats.checksums import checksums
 from ConformalBoundsLib.formats.images import read_image, read_placement, write_image
 from ConformalBoundsLib.formats.naf_pickles import is_naf_pickle, read_naf_pickle
 from ConformalBoundsLib.progress import Progress, silent
-from ConformalBoundsLib.workflow import stages
+from ConformalBoundsLib.workflow import output_kinds, stages
 from ConformalBoundsLib.workflow.acquisition import reconstruct_samples, scan_digest, simulate_scan
 from ConformalBoundsLib.workflow.cases import ENSEMBLE, ENSEMBLE_FORMAT
 from ConformalBoundsLib.workflow.matching import check_can_make_ensemble, check_scan
-from ConformalBoundsLib.workflow.output_folders import staged
+from ConformalBoundsLib.workflow.outputs import Output, staged
 from ConformalBoundsLib.workflow.protocol import Protocol
 from ConformalBoundsLib.workflow.samples import SAMPLE_FILES, SampleFolder
 
@@ -26,18 +27,14 @@ class Reconstructed:
     seconds: float
 
 
-def simulate_into(ct_path: Path, out: Path, protocol: Protocol, seed: int = 0) -> None:
-    ct = read_image(ct_path)
-    digest = ct.volume.digest()
-    with staged(
-        out, scans.DETAILS, lambda old: scans.FORMAT.read(old).get("source_digest") == digest
-    ) as scratch:
-        scans.write_scan(scratch, simulate_scan(ct, protocol, seed))
+def simulate_into(ct_path: Path, out: Output, protocol: Protocol, seed: int = 0) -> None:
+    with staged(out, output_kinds.SCAN) as scratch:
+        scans.write_scan(scratch, simulate_scan(read_image(ct_path), protocol, seed))
 
 
 def reconstruct_into(
     scan_path: Path,
-    out: Path,
+    out: Output,
     protocol: Protocol,
     seed: int = 0,
     like: Path | None = None,
@@ -58,9 +55,7 @@ def reconstruct_into(
     start = time.perf_counter()
     check_fit(scan)
     seconds = time.perf_counter() - start
-    with staged(
-        out, ENSEMBLE, lambda old: ENSEMBLE_FORMAT.read(old).get("digest") == digest, SAMPLE_FILES
-    ) as scratch:
+    with staged(out, output_kinds.ENSEMBLE) as scratch:
         numbers, grid = range(1, count + 1), placement.grid if placement else None
         samples = reconstruct_samples(scan, protocol, seed, numbers, grid, device)
         for number in numbers:
@@ -82,8 +77,9 @@ def reconstruct_into(
             "field_of_view": asdict(scan.field_of_view),
             "identity": scan.identity,
             "departure": departure,
+            "files": checksums(scratch, SAMPLE_FILES),
         }
         ENSEMBLE_FORMAT.write(scratch / ENSEMBLE, origin)
     return Reconstructed(
-        [SampleFolder(out).image(number) for number in range(1, count + 1)], seconds
+        [SampleFolder(out.path).image(number) for number in range(1, count + 1)], seconds
     )

@@ -5,6 +5,7 @@ import multiprocessing
 import os
 import queue
 import signal
+import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor, Future, ProcessPoolExecutor
@@ -21,6 +22,7 @@ from ConformalBoundsLib.workflow.protocol import Protocol
 
 Outcome = TypeVar("Outcome")
 PATIENCE_SECONDS = 2 * 3600
+MOST_WORKERS_ON_WINDOWS = 61  # Python refuses a larger pool there
 
 
 def _start_worker(threads: int) -> None:
@@ -72,7 +74,9 @@ def estimate_text(protocol: Protocol, patients: int) -> str:
 def local_executor(protocol: Protocol, most_tasks: int) -> Iterator[Executor]:
     """A process for each core that there is work and memory for. Spare cores become threads."""
     if protocol.anatomy.segmenter == "totalsegmentator":
-        most_tasks = 1  # it needs many gigabytes, and all its runs rewrite one settings file
+        most_tasks = 1  # it needs many gigabytes
+    if sys.platform == "win32":
+        most_tasks = min(most_tasks, MOST_WORKERS_ON_WINDOWS)
     cores = machine.cores()
     workers = max(min(cores, most_tasks, machine.free_bytes() // _bytes_per_worker(protocol)), 1)
     spawn, others = multiprocessing.get_context("spawn"), set(multiprocessing.active_children())

@@ -12,7 +12,7 @@ from ConformalBoundsLib.ct.geometry import MOST_VIEWS, WATER_PER_MM, Noise
 from ConformalBoundsLib.dose.settings import DoseSettings
 from ConformalBoundsLib.errors import UserError
 from ConformalBoundsLib.formats.typed import from_mapping, suggestion
-from ConformalBoundsLib.metrics.names import parse_metric, tidied, unit_of
+from ConformalBoundsLib.metrics.names import parse_metric, tidied, unit_of, unknown_metric
 from ConformalBoundsLib.workflow import stages
 from ConformalBoundsLib.workflow.verdicts import parse_limits
 
@@ -151,10 +151,7 @@ class Protocol:
             if metric := same_name(tidied(name), metrics):
                 scales[metric] = scale
             elif not same_name(tidied(name), self.metrics):
-                raise UserError(
-                    f"The protocol has a scale for '{name}', which is no metric. "
-                    f"{suggestion(name, metrics)}"
-                )
+                raise unknown_metric(f"The protocol has a scale for '{name}'.", metrics)
         return scales
 
     @property
@@ -178,6 +175,13 @@ class Protocol:
             "simulation": stages.SIMULATION_REVISION,
             "measuring": stages.MEASURING_REVISION,
         }
+        if stages.EXTERNAL in (self.anatomy.segmenter, self.dose.source):
+            sections["revision"]["given_files"] = stages.GIVEN_FILES_REVISION
+        sections["version"] = {
+            stage.package: stage.package_version
+            for stage in used.values()
+            if stage and stage.package
+        }
         flat = {
             f"{name}.{key}": v for name, section in sections.items() for key, v in section.items()
         }
@@ -187,13 +191,15 @@ class Protocol:
 def revised(base: Protocol, changes: Mapping[str, Any], source: str = "the protocol") -> Protocol:
     """A protocol with some settings changed.
 
-    Default metrics and limits follow the new dose settings.
+    Default metrics and limits follow the new dose settings. Metrics that were added to them stay.
     """
     changes = {key.lower(): value for key, value in changes.items()}
     limits = changes.pop("limits", None)
     protocol = from_mapping(replace(base, limits=()), changes, source)
-    if "metrics" not in changes and base.metrics == default_metrics(base.dose):
-        protocol = replace(protocol, metrics=default_metrics(protocol.dose))
+    defaults = default_metrics(base.dose)
+    if "metrics" not in changes and base.metrics[: len(defaults)] == defaults:
+        added = base.metrics[len(defaults) :]
+        protocol = replace(protocol, metrics=(*default_metrics(protocol.dose), *added))
     if limits is None:
         were_default = base.limits == default_limits(base.dose, base.metrics)
         limits = default_limits(protocol.dose, protocol.metrics) if were_default else base.limits
@@ -205,5 +211,9 @@ def fingerprint(process: Process) -> str:
 
 
 def differences(expected: Process, found: Process) -> list[str]:
-    """Each setting of `expected` that `found` has otherwise, in words."""
-    return [f"{k} is {found.get(k)}, not {v}" for k, v in expected.items() if found.get(k) != v]
+    """Each setting that `found` has otherwise, in words. One that either lacks is unknown."""
+    return [
+        f"{key} is {found.get(key, 'unknown')}, not {expected.get(key, 'unknown')}"
+        for key in expected | found
+        if found.get(key) != expected.get(key)
+    ]

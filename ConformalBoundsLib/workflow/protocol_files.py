@@ -21,18 +21,19 @@ PRESETS: dict[str, Json] = {
 }
 
 
-def preset(name: str) -> Protocol:
+def preset(name: str, base: Protocol | None = None) -> Protocol:
     if name.lower() not in PRESETS:
         raise UserError(
             f"'{name}' is neither a preset nor a protocol file. {suggestion(name, PRESETS)}"
         )
-    return revised(Protocol(), PRESETS[name.lower()], name)
+    return revised(base or Protocol(), PRESETS[name.lower()], name)
 
 
-def load_protocol(name_or_path: str | Path | None) -> Protocol:
+def load_protocol(name_or_path: str | Path | None, base: Protocol | None = None) -> Protocol:
+    """`base` has the settings that neither the file nor its preset names."""
     path = Path(name_or_path or DEFAULT)
     if str(path).lower() in PRESETS or not path.is_file():
-        return preset(str(path))
+        return preset(str(path), base)
     text = read_text(path).replace("\N{NO-BREAK SPACE}", " ")  # as pasted from a web page
     try:
         table = {key.lower(): value for key, value in tomllib.loads(text).items()}
@@ -49,7 +50,7 @@ def load_protocol(name_or_path: str | Path | None) -> Protocol:
             f"{path} has version {version!r}, and this program reads {VERSION}. "
             "Update ConformalBounds."
         )
-    return revised(preset(str(table.pop("preset", DEFAULT))), table, str(path))
+    return revised(preset(str(table.pop("preset", DEFAULT)), base), table, str(path))
 
 
 def save_protocol(path: Path, protocol: Protocol) -> None:

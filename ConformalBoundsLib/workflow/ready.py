@@ -1,8 +1,11 @@
 """Patients who bring their own reconstructions, perhaps with their own contours and dose."""
 
+from dataclasses import dataclass
 from pathlib import Path
 
 from ConformalBoundsLib.errors import MismatchError, UserError
+from ConformalBoundsLib.formats.checksums import checksum
+from ConformalBoundsLib.formats.dicom_identity import Identity
 from ConformalBoundsLib.formats.exports import (
     TRUTH_NAME,
     Export,
@@ -10,6 +13,8 @@ from ConformalBoundsLib.formats.exports import (
     sample_entries,
     truth_entry,
 )
+from ConformalBoundsLib.workflow.findings import Given, read_given
+from ConformalBoundsLib.workflow.identity import one_person
 from ConformalBoundsLib.workflow.protocol import MOST_SAMPLES, Protocol, revised
 from ConformalBoundsLib.workflow.samples import TRUTH
 from ConformalBoundsLib.workflow.stages import EXTERNAL
@@ -65,3 +70,40 @@ def ready_exports(folder: Path, protocol: Protocol) -> dict[int, Export]:
                     "planned in the same way."
                 )
     return exports
+
+
+@dataclass(frozen=True)
+class ReadyPatient:
+    """`digests` are the truth's, if there is one, and the first sample's.
+
+    `false_truth` says why the truth is really a sample, if it is.
+    """
+
+    digests: list[str]
+    identity: Identity
+    person: str
+    false_truth: str | None
+
+
+def ready_patient(exports: dict[int, Export]) -> ReadyPatient:
+    """Reads every reconstruction, and refuses a set that is of more than one patient."""
+    digests, identities, false_truth = [], {}, None
+    first_with: dict[tuple[str | None, ...], int] = {}
+    for number in sorted(exports):
+        given = read_given(exports[number])
+        identities["the truth" if number == TRUTH else f"sample {number}"] = given.identity
+        digests += [given.digest()] if number in (TRUTH, 1) else []
+        if number == TRUTH and given.is_sample:
+            false_truth = "The truth is a reconstruction from few views. Give the full CT."
+        elif first_with.setdefault(_content(given), number) == TRUTH != number:
+            false_truth = f"The truth is a copy of sample {number}. Give the full CT."
+    identity = identities["sample 1"] or next(filter(None, identities.values()), {})
+    return ReadyPatient(digests, identity, one_person(identities), false_truth)
+
+
+def _content(given: Given) -> tuple[str | None, ...]:
+    """The same for a copy in another file format."""
+    return (
+        *(Given(given.image).digest(), Given(dose_gy=given.dose_gy).digest()),
+        checksum(given.structures.path) if given.structures else None,
+    )

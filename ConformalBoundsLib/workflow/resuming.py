@@ -1,10 +1,16 @@
-"""What of a patient's folder must go when something that it was made from has changed."""
+"""What of a patient's folder must be made again: it is damaged, or its source has changed."""
 
 import shutil
+from collections.abc import Collection
 from enum import IntEnum
+from pathlib import Path
 
+from ConformalBoundsLib.errors import UserError
+from ConformalBoundsLib.formats.images import read_image
+from ConformalBoundsLib.formats.scans import GEOMETRY, read_scan
+from ConformalBoundsLib.workflow.assessment import Assessor
 from ConformalBoundsLib.workflow.protocol import Process
-from ConformalBoundsLib.workflow.samples import SEEN, SampleFolder
+from ConformalBoundsLib.workflow.samples import SEEN, TRUTH, SampleFolder
 
 SCAN_KEYS = ("scan.", "noise.", "revision.simulation")
 SAMPLE_KEYS = ("reconstruction.", "ensemble.", "revision.reconstruction")
@@ -26,18 +32,49 @@ def changed_stages(old: Process, new: Process) -> set[Stage]:
     }
 
 
-def discard(folder: SampleFolder, stages: set[Stage]) -> None:
-    """Remove these stages' output and all that follows from it. The last made goes first."""
-    if not stages or not folder.path.is_dir():
-        return
-    if folder.has_measured_samples():
-        (folder.path / SEEN).touch()  # so that leaving the cohort later still counts against it
+def finished_files(folder: SampleFolder, stages: Collection[Stage]) -> list[Path]:
+    """The images and measurements that follow from these stages, the last made first."""
+    if not stages:
+        return []
     patterns = ["sample-*.json", "sample-*.*.nrrd", folder.majority_vote.name]
     patterns += ["truth.json", "truth.*"] if Stage.MEASUREMENTS in stages else []
     patterns += ["sample-*.nrrd"] if min(stages) <= Stage.SAMPLES else []
-    patterns += ["scan/geometry.xml"] if Stage.SCANS in stages else []
-    for pattern in patterns:
-        for path in list(folder.path.glob(pattern)):
-            path.unlink()
-    if Stage.SCANS in stages and folder.scan.exists():
+    return list(dict.fromkeys(path for pattern in patterns for path in folder.path.glob(pattern)))
+
+
+def discard(folder: SampleFolder, stages: Collection[Stage]) -> None:
+    """Remove these stages' output and all that follows from it."""
+    _remove(folder, finished_files(folder, stages))
+    if Stage.SCANS in stages:
+        _remove_scan(folder)
+
+
+def discard_damaged(folder: SampleFolder, samples: int, assessor: Assessor) -> None:
+    """Remove what a power cut or a full disk has spoilt, so that it is made again."""
+    for number in range(TRUTH, samples + 1):
+        record, image = folder.record_file(number), folder.image(number)
+        emptied = [p for p in folder.path.glob(f"{record.stem}.*") if not p.stat().st_size]
+        if emptied or (record.exists() and not folder.intact_record(number)):
+            _remove(folder, [record, *emptied])
+        try:
+            if image.exists() and not assessor.stored(folder, number):
+                read_image(image)
+        except UserError:
+            image.unlink()
+    try:
+        read_scan(folder.scan)
+    except UserError:
+        _remove_scan(folder)
+
+
+def _remove(folder: SampleFolder, files: list[Path]) -> None:
+    if files and folder.has_measured_samples():
+        (folder.path / SEEN).touch()  # so that leaving the cohort later still counts against it
+    for path in files:
+        path.unlink(missing_ok=True)
+
+
+def _remove_scan(folder: SampleFolder) -> None:
+    if folder.scan.exists():
+        (folder.scan / GEOMETRY).unlink(missing_ok=True)  # first, since it marks a whole scan
         shutil.rmtree(folder.scan)

@@ -3,6 +3,7 @@
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
+from ConformalBoundsLib.errors import UserError
 from ConformalBoundsLib.formats.files import JsonFormat, damage_reported
 
 RECORD = JsonFormat("measurements", 1)
@@ -17,10 +18,12 @@ _NAMES = {
     **{number: f"synthetic-{end}" for end, number in STEERED.items()},
 }
 SEEN = "samples-were-measured"  # an empty file, left where those samples were discarded
-SAMPLE_FILES = [
-    f"sample-{digits}{suffix}"
-    for digits in ("[0-9]" * 2, "[0-9]" * 3)
-    for suffix in (".nrrd", ".seg.nrrd", ".shares.nrrd", ".dose.nrrd", ".json", ".scan")
+_SUFFIXES = (".nrrd", ".seg.nrrd", ".shares.nrrd", ".dose.nrrd", ".json", ".scan")
+SAMPLE_FILES = [f"sample-{'[0-9]' * digits}{suffix}" for digits in (2, 3) for suffix in _SUFFIXES]
+MEASURED_FILES = [  # all that a patient's scan and its measurement make
+    *SAMPLE_FILES,
+    *(_NAMES[number] + suffix for number in (TRUTH, AS_MEASURED) for suffix in _SUFFIXES[1:]),
+    *("as-measured.nrrd", "majority-vote.seg.nrrd", "scan"),
 ]
 
 
@@ -72,15 +75,25 @@ class SampleFolder:
     def dose(self, number: int) -> Path:
         return self._file(number, ".dose.nrrd")
 
+    def record_file(self, number: int) -> Path:
+        return self._file(number, ".json")
+
     def has_measured_samples(self) -> bool:
         return (self.path / SEEN).exists() or any(self.path.glob("sample-*.json"))
 
     def record(self, number: int) -> Record | None:
-        path = self._file(number, ".json")
+        path = self.record_file(number)
         if not path.exists():
             return None
         with damage_reported(path):
             return Record(**RECORD.read(path))
 
+    def intact_record(self, number: int) -> Record | None:
+        """A damaged one counts as missing, for whoever can make it again."""
+        try:
+            return self.record(number)
+        except UserError:
+            return None
+
     def save_record(self, number: int, record: Record) -> None:
-        RECORD.write(self._file(number, ".json"), asdict(record))
+        RECORD.write(self.record_file(number), asdict(record))

@@ -4,6 +4,7 @@ Raise a revision whenever that stage's output changes. Calibrations made before 
 images, whose errors they no longer describe. Stages are imported only when they are needed.
 """
 
+import importlib.metadata
 import pkgutil
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -25,13 +26,24 @@ class Reconstructor(Protocol):
 
 @dataclass(frozen=True)
 class Stage:
+    """`package` is another project's, if that does the work. Its version shapes the output too."""
+
     function: str
     revision: int
+    package: str = ""
+
+    @property
+    def package_version(self) -> str:
+        try:
+            return importlib.metadata.version(self.package)
+        except importlib.metadata.PackageNotFoundError:
+            return "not installed"
 
 
 EXTERNAL = "external"  # in place of a stage whose output comes with each reconstruction
 SIMULATION_REVISION = 1
 MEASURING_REVISION = 1
+GIVEN_FILES_REVISION = 2  # of reading and measuring a clinic's own structures and doses
 RECONSTRUCTORS = {
     "naf": Stage("ConformalBoundsLib.ct.naf:reconstruct", 2),
     "naf-reference": Stage("ConformalBoundsLib.ct.naf_reference:reconstruct", 1),
@@ -40,7 +52,7 @@ RECONSTRUCTORS = {
 }
 SEGMENTERS = {
     "embedded": Stage("ConformalBoundsLib.anatomy.embedded:segment", 3),
-    "totalsegmentator": Stage("ConformalBoundsLib.anatomy.total:segment", 1),
+    "totalsegmentator": Stage("ConformalBoundsLib.anatomy.total:segment", 1, "TotalSegmentator"),
 }
 DOSE_SOURCES = {"planner": Stage("ConformalBoundsLib.dose.planner:plan", 2)}
 

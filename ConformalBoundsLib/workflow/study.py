@@ -1,5 +1,6 @@
 """A study's folder: the protocol, the register of patients, the table of metrics and the log."""
 
+import re
 from dataclasses import asdict, dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
@@ -10,8 +11,9 @@ from ConformalBoundsLib.workflow.protocol import Process, Protocol
 from ConformalBoundsLib.workflow.protocol_files import save_protocol
 from ConformalBoundsLib.workflow.samples import SampleFolder
 
-FORMAT = JsonFormat("study", 1)
+FORMAT = JsonFormat("study", 2)
 MANIFEST, TABLE, PATIENTS = "study.json", "metrics.csv", "patients"
+PROTOCOL, LOG, GALLERY = "protocol.toml", "log.txt", "gallery.png"
 INCLUDED = "included"
 EXCLUDED_ON_FULL_CT = "excluded on the full CT"
 EXCLUDED_BY_RULE = "excluded by the rule that refuses new cases"
@@ -35,6 +37,11 @@ class Member:
     person: str = ""  # from the DICOM identity, to notice two scans of one patient
     traits: dict[str, float] = field(default_factory=dict)
 
+    @property
+    def code(self) -> str:
+        """Stands for the patient in all that may be shared. The key is in `study.json`."""
+        return f"P-{self.digest[:10]}" if self.digest else ""
+
 
 @dataclass(frozen=True)
 class Study:
@@ -53,10 +60,24 @@ class Study:
     def in_state(self, state: str) -> list[Member]:
         return [member for member in self.members if member.state == state]
 
+    def folders(self) -> list[SampleFolder]:
+        """Of everyone who was ever enrolled."""
+        return [SampleFolder(path) for path in self.folder.glob(f"{PATIENTS}/*") if path.is_dir()]
+
+    def has_samples(self) -> bool:
+        return any(folder.has_measured_samples() for folder in self.folders())
+
+    def enrolled(self, digest: str) -> Member | None:
+        return next((m for m in self.members if m.digest == digest and m.samples), None)
+
     def log(self, message: str) -> None:
-        """The log may be sent to others, so it names patients by digest alone."""
-        with (self.folder / "log.txt").open("a", encoding="utf-8") as log:
+        """The log may be sent to others, so it holds codes, and no names or reasons."""
+        with (self.folder / LOG).open("a", encoding="utf-8") as log:
             log.write(f"{datetime.now(UTC):%Y-%m-%d %H:%M:%S} UTC  {message}\n")
+
+
+def is_code(text: str) -> bool:
+    return bool(re.fullmatch(r"P-[0-9a-f]{10}", text)) and not text[2:].isdigit()
 
 
 def is_study(path: Path) -> bool:
@@ -64,13 +85,18 @@ def is_study(path: Path) -> bool:
 
 
 def save_study(study: Study) -> None:
-    FORMAT.write(study.folder / MANIFEST, {k: v for k, v in asdict(study).items() if k != "folder"})
-    save_protocol(study.folder / "protocol.toml", study.protocol)
+    content = {key: value for key, value in asdict(study).items() if key != "folder"}
+    content["members"] = [{"code": member.code, **asdict(member)} for member in study.members]
+    FORMAT.write(study.folder / MANIFEST, content)
+    save_protocol(study.folder / PROTOCOL, study.protocol)
 
 
 def load_study(folder: Path) -> Study:
     content = FORMAT.read(folder / MANIFEST)
     with damage_reported(folder / MANIFEST):
         content["protocol"] = from_mapping(Protocol(), content["protocol"], str(folder / MANIFEST))
-        content["members"] = [Member(**member) for member in content["members"]]
+        content["members"] = [
+            Member(**{key: value for key, value in member.items() if key != "code"})
+            for member in content["members"]
+        ]
         return Study(folder, **content)

@@ -106,7 +106,7 @@ class ReadyTask:
     seen: FieldOfView | None = None
 
     def __call__(self) -> Record:
-        source = _digest_of_files(self.export)
+        source = digest_of_files(self.export)
         if record := self.assessor.stored(self.folder, self.number, source):
             return record
         given = replace(read_given(self.export), seen=self.seen, is_from_scan=self.seen is not None)
@@ -120,7 +120,7 @@ class ReadyTask:
         return self.assessor.assess_into(self.folder, self.number, given, source)
 
 
-def _digest_of_files(export: Export) -> str:
+def digest_of_files(export: Export) -> str:
     digest = hashlib.sha256()
     for path in filter(None, vars(export).values()):
         for file in sorted(p for p in path.rglob("*") if p.is_file()) if path.is_dir() else [path]:

@@ -12,10 +12,10 @@ from ConformalBoundsLib.report.mri.wording import headline, statements
 from ConformalBoundsLib.report.tables import columns_of
 from ConformalBoundsLib.workflow.mri.result import MriResult, write_mr_image
 from ConformalBoundsLib.workflow.mri.validate import SPLITS, MriValidation
-from ConformalBoundsLib.workflow.output_folders import staged
+from ConformalBoundsLib.workflow.output_kinds import EXPORT, MRI_VALIDATION, REPORT
+from ConformalBoundsLib.workflow.outputs import Output, staged
 
 FORMAT = JsonFormat("MRI validation", 1)
-MANIFEST, REPORT = "mri-validation.json", "report.html"
 SLICES_NOTE = (
     "The per-slice unit reproduces the paper, and gives no guarantee for patients: one person's "
     "slices are not independent, and here they lie on both sides of a split."
@@ -63,15 +63,15 @@ def write_validation(folder: Path, found: MriValidation) -> Json:
     write_text(folder / REPORT, page.page("Validation of an MRI model", parts))
     write_rows(folder / "subjects.csv", found.subjects)
     write_rows(folder / "splits.csv", splits)
-    FORMAT.write(folder / MANIFEST, content)
+    FORMAT.write(folder / MRI_VALIDATION.manifest, content)
     return content
 
 
-def export(result: MriResult, out: Path, form: str) -> list[Path]:
-    """Each volume and the report, into a new or empty folder."""
+def export(result: MriResult, out: Output, form: str) -> list[Path]:
+    """Each volume and the report."""
     lines, written = [headline(result), *statements(result)], []
     identity = completed({"PatientName": result.case.name[:64], **result.case.identity})
-    with staged(out, REPORT, lambda _: False) as scratch:
+    with staged(out, EXPORT) as scratch:
         for index, (name, volume) in enumerate(result.volumes().items()):
             written.append(name + {"dicom": "", "nrrd": ".nrrd", "nifti": ".nii.gz"}[form])
             role = f"{name} gamma={result.gamma:g}" + (" NO GUARANTEE" if result.caveats else "")
@@ -85,4 +85,4 @@ def export(result: MriResult, out: Path, form: str) -> list[Path]:
                 write_mr_image(scratch / written[-1], volume, role)
         parts = [page.bullets(lines), page.picture(figures.result_figure(result), "The intervals")]
         write_text(scratch / REPORT, page.page(result.case.name, parts))
-    return [out / name for name in (*written, REPORT)]
+    return [out.path / name for name in (*written, REPORT)]

@@ -7,15 +7,21 @@ from ConformalBoundsLib.errors import MismatchError
 from ConformalBoundsLib.formats.kspace import read_subject
 from ConformalBoundsLib.formats.volume_files import stem
 from ConformalBoundsLib.mri.acquisition import own_sampling
+from ConformalBoundsLib.workflow.identity import person
 from ConformalBoundsLib.workflow.mri import result as results
 from ConformalBoundsLib.workflow.mri.calibration import MriCalibration
 from ConformalBoundsLib.workflow.mri.models import Trained
 from ConformalBoundsLib.workflow.mri.result import MriCase, MriResult
-from ConformalBoundsLib.workflow.output_folders import staged
+from ConformalBoundsLib.workflow.output_kinds import MRI_RESULT
+from ConformalBoundsLib.workflow.outputs import Output, staged
 
 SIZE_MARGIN = 1.25
 UNORIENTED = (
     "The file gives no orientation, so the sides of the image are not the patient's left and right."
+)
+UNLISTED = (
+    "The model's folder has no IDs for the calibration's subjects. "
+    "Check yourself that this person is not one of them."
 )
 
 
@@ -23,7 +29,7 @@ def bound(
     trained: Trained,
     calibration: MriCalibration,
     path: Path,
-    out: Path,
+    out: Output,
     gamma: float | None = None,
     delta: float | None = None,
     seed: int = 0,
@@ -37,19 +43,13 @@ def bound(
             "The calibration was made with another model, "
             "or another version of this program. Calibrate this model."
         )
-    if results.is_mri_result(path):
-        result = replace(results.load_mri_result(path), gamma=gamma, delta=delta)
-        if result.calibration != calibration:
-            raise MismatchError(f"{path} was made with another calibration. Bound its k-space.")
-    else:
-        result = _estimated(trained, calibration, path, gamma, delta, seed)
-
-    def is_same_case(manifest: Path) -> bool:
-        return bool(
-            results.FORMAT.read(manifest).get("case", {}).get("digest") == result.case.digest
-        )
-
-    with staged(out, results.MANIFEST, is_same_case) as scratch:
+    with staged(out, MRI_RESULT) as scratch:
+        if results.is_mri_result(path):
+            result = replace(results.load_mri_result(path), gamma=gamma, delta=delta)
+            if result.calibration != calibration:
+                raise MismatchError(f"{path} was made with another calibration. Bound its k-space.")
+        else:
+            result = _estimated(trained, calibration, path, gamma, delta, seed)
         results.save_mri_result(scratch, result)
     return result
 
@@ -58,11 +58,12 @@ def _estimated(
     trained: Trained, calibration: MriCalibration, path: Path, gamma: float, delta: float, seed: int
 ) -> MriResult:
     subject, wanted = read_subject(path), calibration.terms.sampling
+    who = person(subject.identity)
     for role, digests in (
         ("trained the model", trained.subjects),
         ("is in the calibration", calibration.subjects),
     ):
-        if subject.digest in digests:
+        if subject.digest in digests or trained.people.is_among(who, digests):
             raise MismatchError(
                 f"This subject {role}, so the guarantee would not hold. Bound someone else."
             )
@@ -73,6 +74,9 @@ def _estimated(
             f"--mask {own.mask} --acceleration {own.acceleration:.3g}."
         )
     notes = [] if subject.is_oriented else [UNORIENTED]
+    is_unlisted = trained.people.by_subject.keys().isdisjoint(calibration.subjects)
+    if who and calibration.kspace != "simulated" and is_unlisted:
+        notes.append(UNLISTED)
     side, (least, most) = max(subject.grid.shape[:2]), calibration.sides
     if not least / SIZE_MARGIN <= side <= most * SIZE_MARGIN:
         notes.append(
@@ -81,5 +85,13 @@ def _estimated(
         )
     found = trained.estimate(subject, wanted, seed)
     kspace = "simulated" if subject.is_simulated else "measured"
-    case = MriCase(subject.digest, kspace, subject.is_oriented, stem(path), subject.identity, notes)
+    case = MriCase(
+        subject.digest,
+        kspace,
+        subject.is_oriented,
+        stem(path),
+        subject.identity,
+        notes,
+        subject.coils,
+    )
     return MriResult(calibration, case, gamma, delta, found.image, found.error, found.reference)

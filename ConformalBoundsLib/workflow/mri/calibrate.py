@@ -13,6 +13,7 @@ from ConformalBoundsLib.mri.region import region_of
 from ConformalBoundsLib.mri.subject import Subject
 from ConformalBoundsLib.progress import Progress, silent
 from ConformalBoundsLib.volume import Array
+from ConformalBoundsLib.workflow.identity import person
 from ConformalBoundsLib.workflow.mri.calibration import LAMBDAS, MriCalibration, Terms, loss_curve
 from ConformalBoundsLib.workflow.mri.models import Trained
 from ConformalBoundsLib.workflow.mri.subjects import by_digest
@@ -32,14 +33,19 @@ class Scored:
 def scored_subjects(
     trained: Trained, folder: Path, terms: Terms, seed: int, progress: Progress
 ) -> Iterator[Scored]:
-    paths = by_digest(folder, progress)
-    if seen := [path.name for digest, path in paths.items() if digest in trained.subjects]:
+    entries = by_digest(folder, progress)
+    paths = [entry.path for entry in entries.values()]
+    if seen := [
+        entry.path.name
+        for digest, entry in entries.items()
+        if digest in trained.subjects or trained.people.is_among(entry.person, trained.subjects)
+    ]:
         raise MismatchError(
             f"{len(seen)} of these subjects trained the model, such as {seen[0]}, "
             "so its errors on them "
             "are too small. Use other subjects."
         )
-    for done, path in enumerate(paths.values()):
+    for done, path in enumerate(paths):
         progress("Reconstructions", done, len(paths))
         subject = read_subject(path)
         found = trained.estimate(subject, terms.sampling, seed)
@@ -59,13 +65,16 @@ def calibrate(
     trained: Trained, folder: Path, terms: Terms, seed: int = 0, progress: Progress = silent
 ) -> MriCalibration:
     terms.check_count(len(subject_files(folder)))
-    losses, kinds, sides = {}, set(), []
+    losses, persons, kinds, coils, sides = {}, {}, set(), set(), []
     for one in scored_subjects(trained, folder, terms, seed, progress):
         losses[one.subject.digest] = (
             np.ceil(loss_curve(one.ratios[one.region]) * 1e6) / 1e6
         ).tolist()
+        persons[one.subject.digest] = person(one.subject.identity)
+        coils.add(one.subject.coils)
         kinds.add("simulated" if one.subject.is_simulated else "measured")
         sides.append(max(one.subject.grid.shape[:2]))
+    trained.people.add(persons)
     order = np.random.default_rng(seed).permutation(list(losses)).tolist()
     kspace = kinds.pop() if len(kinds) == 1 else "mixed"
     return MriCalibration(
@@ -76,4 +85,5 @@ def calibrate(
         order,
         LAMBDAS.tolist(),
         [losses[digest] for digest in order],
+        sorted(coils),
     )

@@ -1,6 +1,6 @@
 """An MRI calibration: each subject's loss at every λ, with no images, names or IDs."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +12,7 @@ from ConformalBoundsLib.formats.typed import from_mapping
 from ConformalBoundsLib.mri.settings import Sampling
 from ConformalBoundsLib.volume import Array
 
-FORMAT = JsonFormat("MRI calibration", 1)
+FORMAT = JsonFormat("MRI calibration", 2)
 LAMBDAS = np.geomspace(0.05, 500, 927).round(6)  # 1% apart
 
 
@@ -41,6 +41,7 @@ class MriCalibration:
     """`subjects` are digests, in the random order in which the bound takes their `losses`.
 
     `kspace` is simulated, measured or mixed. `sides` is the range of the images' longer side.
+    `coils` has each number of coils that a subject had. Version 1 has none.
     """
 
     terms: Terms
@@ -50,6 +51,7 @@ class MriCalibration:
     subjects: list[str]
     lambdas: list[float]
     losses: list[list[float]]
+    coils: list[int] = field(default_factory=list)
 
     def lambda_for(self, gamma: float, delta: float) -> float:
         Terms(gamma=gamma, delta=delta, bound=self.terms.bound).check_count(len(self.subjects))

@@ -1,39 +1,43 @@
 """The whole MRI job on phantoms: train, calibrate, and bound one more."""
 
-from pathlib import Path
-
 from ConformalBoundsLib import __version__
 from ConformalBoundsLib.formats.volume_files import placement_of, write_volume_file
 from ConformalBoundsLib.mri.phantom import head
 from ConformalBoundsLib.mri.settings import ModelSettings
 from ConformalBoundsLib.progress import Progress, silent
-from ConformalBoundsLib.workflow.demo import claim_folder
+from ConformalBoundsLib.workflow.demo import demo_folder
 from ConformalBoundsLib.workflow.mri.bound import bound
 from ConformalBoundsLib.workflow.mri.calibrate import calibrate
-from ConformalBoundsLib.workflow.mri.calibration import Terms, save_mri_calibration
+from ConformalBoundsLib.workflow.mri.calibration import (
+    Terms,
+    load_mri_calibration,
+    save_mri_calibration,
+)
 from ConformalBoundsLib.workflow.mri.models import Trained, load_model
-from ConformalBoundsLib.workflow.mri.result import MriResult
+from ConformalBoundsLib.workflow.mri.result import MriResult, is_mri_result, load_mri_result
 from ConformalBoundsLib.workflow.mri.train import train
+from ConformalBoundsLib.workflow.outputs import Output
 
 SETTINGS = ModelSettings("modl", 4, 16, 3, 4, 16, 150, 450, 400)
 GROUPS = {"training": 20, "subjects": 80, "new": 1}
 
 
 def run_demo(
-    out: Path, seed: int = 0, progress: Progress = silent, device: str = "cpu"
+    output: Output, seed: int = 0, progress: Progress = silent, device: str = "cpu"
 ) -> tuple[Trained, MriResult]:
-    claim_folder(out, f"Seed {seed}, version {__version__}", "MRI", ["model", "result"])
-    number = seed * sum(GROUPS.values())
-    for group, count in GROUPS.items():
-        for index in range(1, count + 1):
-            image = head(number := number + 1)
-            write_volume_file(
-                out / group / f"phantom-{index:02d}.nrrd", image.values, placement_of(image.grid)
-            )
-    train(out / "training", out / "model", SETTINGS, seed, device, progress)
-    trained = load_model(out / "model", device)
-    calibration = calibrate(trained, out / "subjects", Terms(), seed, progress)
-    save_mri_calibration(out / "calibration.json", calibration)
-    return trained, bound(
-        trained, calibration, out / "new" / "phantom-01.nrrd", out / "result", seed=seed
-    )
+    out, number = output.path, seed * sum(GROUPS.values())
+    calibration, case = out / "calibration.json", out / "new" / "phantom-01.nrrd"
+    with demo_folder(output, f"MRI\nSeed {seed}, version {__version__}"):
+        for group, count in GROUPS.items():
+            for index in range(1, count + 1):
+                image, path = head(number := number + 1), out / group / f"phantom-{index:02d}.nrrd"
+                write_volume_file(path, image.values, placement_of(image.grid))
+        train(out / "training", Output(out / "model"), SETTINGS, seed, device, progress)
+        trained = load_model(out / "model", device)
+        if not calibration.exists():
+            made = calibrate(trained, out / "subjects", Terms(), seed, progress)
+            save_mri_calibration(calibration, made)
+        if not is_mri_result(out / "result"):
+            opened = load_mri_calibration(calibration)
+            bound(trained, opened, case, Output(out / "result"), seed=seed)
+    return trained, load_mri_result(out / "result")

@@ -17,9 +17,10 @@ from ConformalBoundsLib.mri.acquisition import Acquisition
 from ConformalBoundsLib.mri.model import Estimate, Model
 from ConformalBoundsLib.mri.settings import ModelSettings, Sampling
 from ConformalBoundsLib.mri.subject import Subject
+from ConformalBoundsLib.workflow.mri.people import People
+from ConformalBoundsLib.workflow.output_kinds import CHECKPOINT, PEOPLE, WEIGHTS
 
 FORMAT = JsonFormat("MRI model", 1)
-WEIGHTS, CHECKPOINT = "model.safetensors", "checkpoint.safetensors"
 REVISION = 1  # raise it whenever the same weights would give another estimate
 
 
@@ -30,6 +31,7 @@ class Trained:
     model: Model
     subjects: list[str]
     digest: str
+    people: People
 
     def estimate(self, subject: Subject, sampling: Sampling, seed: int) -> Estimate:
         rng = np.random.default_rng([int(subject.digest[:32], 16), seed])
@@ -79,4 +81,6 @@ def load_model(path: Path, device: str = "cpu") -> Trained:
         digest = hashlib.sha256(repr((REVISION, model.settings)).encode())
         for _, tensor in sorted(tensors.items()):
             digest.update(tensor.numpy().tobytes())
-        return Trained(model.to(device), list(content["subjects"]), digest.hexdigest()[:16])
+        subjects = list(content["subjects"])
+    people = People(file.parent / PEOPLE, subjects)
+    return Trained(model.to(device), subjects, digest.hexdigest()[:16], people)

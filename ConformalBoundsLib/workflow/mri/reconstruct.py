@@ -5,34 +5,30 @@ from pathlib import Path
 
 from ConformalBoundsLib.errors import UserError
 from ConformalBoundsLib.formats.files import Json
-from ConformalBoundsLib.formats.images import note_of
 from ConformalBoundsLib.formats.kspace import read_subject
-from ConformalBoundsLib.formats.volume_files import VolumeFile
 from ConformalBoundsLib.mri.acquisition import own_sampling
 from ConformalBoundsLib.mri.quality import psnr_db
 from ConformalBoundsLib.mri.settings import Sampling
 from ConformalBoundsLib.workflow.mri.models import Trained
 from ConformalBoundsLib.workflow.mri.result import write_mr_image
+from ConformalBoundsLib.workflow.output_kinds import MR_IMAGE
+from ConformalBoundsLib.workflow.outputs import Output, staged
 
 SUFFIXES = (".nrrd", ".nii", ".nii.gz", ".mha")
 
 
 def reconstruct_into(
-    trained: Trained, case: Path, out: Path, sampling: Sampling, seed: int = 0
+    trained: Trained, case: Path, out: Output, sampling: Sampling, seed: int = 0
 ) -> Json:
-    if not out.name.endswith(SUFFIXES):
-        raise UserError(f"{out.name} must end in one of: {', '.join(SUFFIXES)}.")
-    if out.exists() and not note_of(VolumeFile(out)):
-        raise UserError(f"{out} exists and was made elsewhere. Choose another name.")
-    subject = read_subject(case)
-    found = trained.estimate(subject, sampling, seed)
-    write_mr_image(
-        out,
-        found.image,
-        f"reconstruction, from {'simulated' if subject.is_simulated else 'measured'} k-space",
-    )
+    if not out.path.name.endswith(SUFFIXES):
+        raise UserError(f"{out.path.name} must end in one of: {', '.join(SUFFIXES)}.")
+    with staged(out, MR_IMAGE) as file:
+        subject = read_subject(case)
+        found = trained.estimate(subject, sampling, seed)
+        kspace = "simulated" if subject.is_simulated else "measured"
+        write_mr_image(file, found.image, f"reconstruction, from {kspace} k-space")
     content = {
-        "reconstruction": out,
+        "reconstruction": out.path,
         "simulated": subject.is_simulated,
         **asdict(own_sampling(subject) or sampling),
     }

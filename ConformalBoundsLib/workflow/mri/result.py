@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from ConformalBoundsLib.formats.checksums import check_unchanged, checksums, foreign_file
 from ConformalBoundsLib.formats.files import Json, JsonFormat, damage_reported
 from ConformalBoundsLib.formats.images import noted
 from ConformalBoundsLib.formats.volume_files import VolumeFile, placement_of, write_volume_file
@@ -17,15 +18,19 @@ from ConformalBoundsLib.workflow.mri.calibration import (
     save_mri_calibration,
 )
 
-FORMAT = JsonFormat("MRI result", 1)
+FORMAT = JsonFormat("MRI result", 2)
 MANIFEST, CALIBRATION = "mri-result.json", "calibration.json"
 SHOWN = ("reconstruction", "lower", "upper", "uncertainty")
 STORED = (*SHOWN, "predicted-error", "reference")
+VOLUME_FILES = [f"{name}.nrrd" for name in STORED]
 
 
 @dataclass(frozen=True)
 class MriCase:
-    """`kspace` is simulated or measured. `is_oriented` says whether the axes are the patient's."""
+    """`kspace` is simulated or measured. `is_oriented` says whether the axes are the patient's.
+
+    Version 1 has no `coils`.
+    """
 
     digest: str
     kspace: str
@@ -33,6 +38,7 @@ class MriCase:
     name: str
     identity: dict[str, str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
+    coils: int | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,13 +58,23 @@ class MriResult:
 
     @property
     def caveats(self) -> list[str]:
-        if self.case.kspace == self.calibration.kspace:
+        case, known = self.case, self.calibration.coils
+        if case.kspace != self.calibration.kspace:
+            return [
+                f"This k-space is {case.kspace}, "
+                f"but the calibration's was {self.calibration.kspace}. "
+                "Simulation is not a scanner: "
+                "the guarantee needs subjects who were acquired as this one was."
+            ]
+        if case.kspace == "simulated" or case.coils in (None, *known):
             return []
+        if not known:
+            return [
+                "The calibration does not say how many coils its subjects had. Calibrate again."
+            ]
         return [
-            f"This k-space is {self.case.kspace}, "
-            f"but the calibration's was {self.calibration.kspace}. "
-            "Simulation is not a scanner: "
-            "the guarantee needs subjects who were acquired as this one was."
+            f"The number of coils is {case.coils}, but the calibration's subjects had "
+            f"{' or '.join(map(str, known))}. Calibrate on subjects with this coil."
         ]
 
     @property
@@ -124,7 +140,8 @@ def save_mri_result(folder: Path, result: MriResult) -> None:
                 folder / f"{name}.nrrd", volume, f"{name}, from {result.case.kspace} k-space"
             )
     save_mri_calibration(folder / CALIBRATION, result.calibration)
-    FORMAT.write(folder / MANIFEST, {"intervals": result.as_json(), "case": asdict(result.case)})
+    content = {"intervals": result.as_json(), "case": asdict(result.case)}
+    FORMAT.write(folder / MANIFEST, content | {"files": checksums(folder, VOLUME_FILES)})
 
 
 def load_mri_result(folder: Path) -> MriResult:
@@ -134,8 +151,10 @@ def load_mri_result(folder: Path) -> MriResult:
 
     content = FORMAT.read(folder / MANIFEST)
     with damage_reported(folder / MANIFEST):
+        if "files" in content:  # version 1 has no checksums
+            check_unchanged(folder, VOLUME_FILES, content["files"])
         asked = content["intervals"]
-        return MriResult(
+        result = MriResult(
             load_mri_calibration(folder / CALIBRATION),
             MriCase(**content["case"]),
             asked["gamma"],
@@ -144,3 +163,6 @@ def load_mri_result(folder: Path) -> MriResult:
             volume("predicted-error"),
             volume("reference") if "risk" in asked else None,
         )
+    if any(own and own.grid != result.image.grid for own in (result.error, result.reference)):
+        raise foreign_file(folder / "reconstruction.nrrd")
+    return result

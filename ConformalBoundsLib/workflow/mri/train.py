@@ -1,5 +1,6 @@
 """`mri train`. A run that is stopped resumes, and ends with the same weights."""
 
+import shutil
 import time
 from collections.abc import Callable
 from dataclasses import asdict
@@ -9,8 +10,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from ConformalBoundsLib.errors import MismatchError, UserError
-from ConformalBoundsLib.formats.files import Json, locked, private_folder, visible_entries
+from ConformalBoundsLib.formats.files import Json
 from ConformalBoundsLib.formats.kspace import read_subject
 from ConformalBoundsLib.mri.acquisition import Measured
 from ConformalBoundsLib.mri.model import Model
@@ -20,8 +20,11 @@ from ConformalBoundsLib.mri.subject import Subject
 from ConformalBoundsLib.mri.training import Stage, example, stages
 from ConformalBoundsLib.progress import Progress, silent
 from ConformalBoundsLib.workflow.mri import models
-from ConformalBoundsLib.workflow.mri.models import CHECKPOINT, WEIGHTS, Trained
+from ConformalBoundsLib.workflow.mri.models import Trained
+from ConformalBoundsLib.workflow.mri.people import People
 from ConformalBoundsLib.workflow.mri.subjects import by_digest
+from ConformalBoundsLib.workflow.output_kinds import CHECKPOINT, MRI_MODEL, PEOPLE, WEIGHTS
+from ConformalBoundsLib.workflow.outputs import Output, claimed
 
 CHECKPOINT_SECONDS = 20
 ONE_IN = 10  # subjects are kept aside, to report on
@@ -30,41 +33,42 @@ HELD_BYTES, EXAMPLES_IN_A_ROW = 2e9, 16
 
 def train(
     folder: Path,
-    out: Path,
+    output: Output,
     settings: ModelSettings,
     seed: int = 0,
     device: str = "cpu",
     progress: Progress = silent,
 ) -> Json:
-    """Returns the PSNR on the subjects who were kept aside."""
-    if (
-        out.is_dir()
-        and visible_entries(out)
-        and not any((out / n).is_file() for n in (WEIGHTS, CHECKPOINT))
-    ):
-        raise UserError(f"{out} already holds other files. Name a new or empty folder.")
-    subjects = by_digest(folder, progress)
-    recipe = {"settings": asdict(settings), "seed": seed, "subjects": list(subjects)}
-    paths = list(subjects.values())
-    aside = paths[: max(len(paths) // ONE_IN, len(paths) > 1)]
-    private_folder(out)
-    with locked(out):
-        earlier = next(
-            (out / name for name in (WEIGHTS, CHECKPOINT) if (out / name).is_file()), None
-        )
-        state, content = models.read_tensors(earlier) if earlier else ({}, recipe)
-        if changed := [key for key in recipe if content.get(key) != recipe[key]]:
-            raise MismatchError(
-                f"{out} was started with other {' and '.join(changed)}. Train into a new folder."
-            )
-        if not (out / WEIGHTS).is_file():
+    """Returns the PSNR on the subjects who were kept aside. Old weights stay until the end."""
+    out = output.path
+    with claimed(out, MRI_MODEL):
+        subjects = by_digest(folder, progress)
+        recipe = {"settings": asdict(settings), "seed": seed, "subjects": list(subjects)}
+        paths = [entry.path for entry in subjects.values()]
+        aside = paths[: max(len(paths) // ONE_IN, len(paths) > 1)]
+        found = _of_recipe(output, WEIGHTS, recipe)
+        if found is None:
+            state, content = _of_recipe(output, CHECKPOINT, recipe) or ({}, recipe)
             torch.manual_seed(seed)
             model = Model(settings).to(device)
             _fit(model, _picker(paths[len(aside) :], seed), out, state, content, progress)
             models.save_model(out, model, recipe)
-        (out / CHECKPOINT).unlink(missing_ok=True)
+            (out / CHECKPOINT).unlink(missing_ok=True)
+            shutil.rmtree(out / PEOPLE, ignore_errors=True)  # those of a model that was replaced
+        People(out / PEOPLE, list(subjects)).add({d: own.person for d, own in subjects.items()})
     report = _report(models.load_model(out, device), aside, seed)
     return {"subjects": len(paths) - len(aside), "kept_aside": len(aside), **report}
+
+
+def _of_recipe(out: Output, name: str, recipe: Json) -> tuple[dict[str, torch.Tensor], Json] | None:
+    """What a file of the model's folder holds, if the same training wrote it."""
+    if not (out.path / name).is_file():
+        return None
+    state, content = models.read_tensors(out.path / name)
+    if changed := [key for key in recipe if content.get(key) != recipe[key]]:
+        out.check_may_replace(f"{out.path} holds a model of other {' and '.join(changed)}.")
+        return None
+    return state, content
 
 
 def _picker(paths: list[Path], seed: int) -> Callable[[int], Subject]:

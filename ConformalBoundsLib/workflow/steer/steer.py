@@ -18,7 +18,8 @@ from ConformalBoundsLib.workflow.answers import Answer, MetricAnswer
 from ConformalBoundsLib.workflow.assessment import Assessor
 from ConformalBoundsLib.workflow.executors import local_executor, run_all
 from ConformalBoundsLib.workflow.findings import Given
-from ConformalBoundsLib.workflow.output_folders import staged
+from ConformalBoundsLib.workflow.output_kinds import RESULT, STEERING
+from ConformalBoundsLib.workflow.outputs import Output, claimed, install
 from ConformalBoundsLib.workflow.result import Result
 from ConformalBoundsLib.workflow.samples import STEERED
 from ConformalBoundsLib.workflow.steer import stored
@@ -39,6 +40,7 @@ def steer(
     name: str,
     functions: Path | None = None,
     progress: Progress = silent,
+    may_replace: bool = False,
 ) -> Steering:
     name = answer.named(name)
     metric, subject = answer.metrics[name], _subject(result, answer, name, functions)
@@ -46,17 +48,20 @@ def steer(
     numbers = {end: number for end, number in nearest.items() if number is not None}
     first, folder = min(numbers.values()), stored.folder_for(result.folder, name)
     with (
-        staged(folder, stored.MANIFEST, lambda _: True, ["synthetic-*", "change-*"]) as scratch,
+        claimed(result.folder, RESULT) as scratch,
         local_executor(subject.protocol, 2) as executor,
     ):
+        if STEERING.is_at(folder):
+            Output(folder, may_replace).check_may_replace(f"{name} has been steered already.")
         halves = [partial(_probes, subject, first, metric.values[first], half) for half in (0, 1)]
         probes = dict(p for half in run_all(executor, halves, "Directions", progress) for p in half)
         slopes, changes = zip(*(probes[index] for index in sorted(probes)), strict=True)
         weights = direction(np.array(slopes), changes)
-        steering = Steering(scratch, name, answer.alpha, answer.method, {})
+        steering = Steering(scratch, name, answer.alpha, answer.method, {}, result.digest)
         tasks = [_EndTask(subject, steering, metric, end, n, weights) for end, n in numbers.items()]
         ends = dict(zip(numbers, run_all(executor, tasks, "Ends", progress), strict=True))
         stored.save_steering(replace(steering, ends=ends))
+        install(scratch, folder, STEERING)
     return replace(steering, folder=folder, ends=ends)
 
 

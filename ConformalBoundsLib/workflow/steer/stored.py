@@ -9,7 +9,7 @@ from ConformalBoundsLib.formats.files import JsonFormat, damage_reported
 from ConformalBoundsLib.workflow.answers import Answer
 from ConformalBoundsLib.workflow.samples import STEERED, SampleFolder
 
-FORMAT = JsonFormat("steering", 1)
+FORMAT = JsonFormat("steering", 2)
 FOLDER, MANIFEST = "steered", "steered.json"
 
 
@@ -30,11 +30,14 @@ class End:
 
 @dataclass(frozen=True)
 class Steering:
+    """`case` is the digest of the result that was steered. Version 1 has none."""
+
     folder: Path
     metric: str
     alpha: float
     method: str
     ends: dict[str, End]
+    case: str = ""
 
     @property
     def files(self) -> SampleFolder:

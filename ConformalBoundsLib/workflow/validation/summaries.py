@@ -100,18 +100,17 @@ def biases(found: Validation) -> Rows:
 def verdicts(found: Validation) -> Rows:
     rows, folders = [], found.tested.folders
     doubted = [bool((folder.record(1) or Record()).doubts) for folder in folders]
-    for metric, limit in limits_for(found.cohort.calibration, []).items():
+    for metric, limits in limits_for(found.cohort.calibration, []).items():
         if trial := found.trials.get(metric, {}).get(MAIN):
-            words = np.array([verdict(ends, limit) for ends in trial.intervals])
+            words = np.array([verdict(ends, limits) for ends in trial.intervals])
             unsure = words == CANNOT_TELL
+            kept = [all(own.holds_for(y) for own in limits) for y in trial.cases.truths]
             rows.append(
                 {
-                    "limit": f"{metric}<{limit:g}",
+                    "limit": metric + ", ".join(f"{own.relation}{own.value:g}" for own in limits),
                     "cannot_tell": float(unsure.mean()),
                     "with_doubts": float((unsure | (words == MET) & (doubted or False)).mean()),
-                    "wrong": float(
-                        (~unsure & ((words == MET) != (trial.cases.truths < limit))).mean()
-                    ),
+                    "wrong": float((~unsure & ((words == MET) != kept)).mean()),
                 }
             )
     return rows
@@ -132,18 +131,27 @@ def subgroups(found: Validation) -> Rows:
 
 def intervals(found: Validation) -> Rows:
     return [
-        {"patient": name, "metric": metric, "method": method, "truth": float(trial.cases.truths[n])}
+        {
+            "patient": label.code,
+            "metric": metric,
+            "method": method,
+            "truth": float(trial.cases.truths[n]),
+        }
         | {"lower": finite(trial.lower[n]), "upper": finite(trial.upper[n])}
         | {"covered": bool(trial.lower[n] <= trial.cases.truths[n] <= trial.upper[n])}
         for metric, trials in found.trials.items()
         for method, trial in trials.items()
-        for n, name in enumerate(found.tested.names)
+        for n, label in enumerate(found.tested.labels)
     ]
 
 
 def longest(found: Validation) -> Rows:
     return [
-        {"metric": metric, "patient": found.tested.names[n], "length": finite(trial.lengths[n])}
+        {
+            "metric": metric,
+            "patient": found.tested.labels[n].code,
+            "length": finite(trial.lengths[n]),
+        }
         | {"range_of_samples": float(np.ptp(np.asarray(trial.cases.samples[n])))}
         for metric, trial in ((m, trials[MAIN]) for m, trials in found.trials.items())
         for n in np.argsort(-trial.lengths, kind="stable")[:LONGEST]

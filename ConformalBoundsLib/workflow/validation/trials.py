@@ -1,5 +1,6 @@
 """Bounding patients whose truth is known, each from a cohort that leaves them out."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -11,7 +12,7 @@ from ConformalBoundsLib.conformal.intervals import Interval, band, intervals
 from ConformalBoundsLib.conformal.ranks import Level, exact
 from ConformalBoundsLib.volume import Array
 from ConformalBoundsLib.workflow import study as studies
-from ConformalBoundsLib.workflow.calibrate import with_names
+from ConformalBoundsLib.workflow.calibrate import Label, with_labels
 from ConformalBoundsLib.workflow.calibration import Calibration
 from ConformalBoundsLib.workflow.samples import SampleFolder
 
@@ -20,15 +21,15 @@ UNCALIBRATED = "uncalibrated"
 
 @dataclass(frozen=True)
 class Group:
-    """A study's or a table's patients. `names` are in the order of the calibration's."""
+    """A study's or a table's patients. `labels` are in the order of the calibration's."""
 
     source: Path
     calibration: Calibration
-    names: list[str]
+    labels: list[Label]
 
     @classmethod
-    def load(cls, source: Path) -> "Group":
-        return cls(source, *with_names(source))
+    def load(cls, source: Path, named: Sequence[str] = ()) -> "Group":
+        return cls(source, *with_labels(source, named))
 
     @cached_property
     def cohorts(self) -> dict[str, Cohort]:
@@ -45,17 +46,18 @@ class Group:
     def places_of(self, tested: "Group") -> list[int | None]:
         """Where each tested patient is in this group too, as they are when scanned another way."""
         if tested is self:
-            return list(range(len(self.names)))
-        keys = [self._keys(n) for n in range(len(self.names))]
+            return list(range(len(self.labels)))
+        keys = [self._keys(n) for n in range(len(self.labels))]
         place = {key: n for n, own in enumerate(keys) for key in own}
         return [
             next((place[key] for key in tested._keys(n) if key in place), None)
-            for n in range(len(tested.names))
+            for n in range(len(tested.labels))
         ]
 
     def _keys(self, index: int) -> list[str]:
         patient = self.calibration.patients[index]
-        return [*patient.digests, repr((self.names[index], sorted(patient.truth.items())))]
+        truth = sorted(patient.truth.items())
+        return [*patient.digests, *(repr((n, truth)) for n in self.labels[index])]
 
 
 @dataclass(frozen=True, eq=False)

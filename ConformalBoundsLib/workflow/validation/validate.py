@@ -54,15 +54,15 @@ def validate(
     """The pixel-wise volumes are written under `scratch`."""
     check_choice(question.alpha, "symmetric")
     cohort = Group.load(source)
-    tested = Group.load(question.test) if question.test else cohort
+    tested = Group.load(question.test, cohort.calibration.metrics) if question.test else cohort
     compared = [Group.load(path) for path in question.compared]
-    subgroups = read_subgroups(question.attributes, tested.names) if question.attributes else {}
+    subgroups = read_subgroups(question.attributes, tested.labels) if question.attributes else {}
     columns = {m: found for m in cohort.cohorts if (found := same_name(m, tested.cohorts))}
     if not columns:
         raise MismatchError(
             f"{tested.source} has none of the metrics of {source}. Use the same names."
         )
-    if len(cohort.names) < 2:
+    if len(cohort.labels) < 2:
         raise UserError(f"{source} has one patient, so nobody can be left out. Add patients.")
     places, notes = cohort.places_of(tested), _notes(cohort, tested)
     if lacking := why_no_baseline(tested):
@@ -85,7 +85,7 @@ def validate(
 def _notes(cohort: Group, tested: Group) -> list[str]:
     notes, shared = [], sum(place is not None for place in cohort.places_of(tested))
     changed = differences(cohort.calibration.process or {}, tested.calibration.process or {})
-    if changed and tested.calibration.process:
+    if changed and cohort.calibration.process and tested.calibration.process:
         notes.append(
             f"The test is shifted from the cohort, so there is no guarantee: {'; '.join(changed)}."
         )
