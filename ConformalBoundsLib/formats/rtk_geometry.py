@@ -1,4 +1,4 @@
-"""RTK's `geometry.xml`. A parameter at the top level holds for every projection that lacks it."""
+"""RTK's `geometry.xml`. As in RTK, a parameter holds until it is given again."""
 
 import math
 from pathlib import Path
@@ -13,6 +13,8 @@ from ConformalBoundsLib.volume import Array
 
 ROOT = "RTKThreeDCircularGeometry"
 LARGEST_BYTES = 10_000_000
+VERSIONS = ("2", "3")
+OLDER_TAGS = {"angle": "gantryangle"}
 UNMODELLED = {
     "OutOfPlaneAngle": "a tilted orbit",
     "InPlaneAngle": "a detector turned in its own plane",
@@ -27,18 +29,73 @@ def read_views(path: Path) -> tuple[View, ...]:
         root = ElementTree.parse(path).getroot()
     except (ElementTree.ParseError, LookupError, ValueError) as error:
         raise UserError(f"{path} is not well-formed XML: {error}.") from error
-    projections = root.findall("Projection")
+    projections = [child for child in root if _tag(child) == "projection"]
     if root.tag != ROOT or not projections:
         raise UserError(f"{path} is not an RTK circular geometry with projections.")
     if len(projections) > MOST_VIEWS:
         raise UserError(f"{path} has {len(projections)} views, and the limit is {MOST_VIEWS}.")
-    shared = {child.tag: child.text or "" for child in root}
-    return tuple(_view(projection, shared, path) for projection in projections)
+    version = root.get("version", VERSIONS[-1])
+    held: dict[str, str] = {}
+    views: list[View] = []
+    for child in root:
+        if _tag(child) != "projection":
+            held[_tag(child)] = child.text or ""
+            continue
+        own = {_tag(element): element.text or "" for element in child}
+        held |= own
+        view, matrix = _view(held, path), _matrix(own.get("matrix", ""))
+        is_confirmed = matrix is not None and np.allclose(
+            matrix, projection_matrix(view), rtol=1e-4, atol=0.01
+        )
+        if not is_confirmed:
+            if version not in VERSIONS:
+                raise UserError(
+                    f"{path} has version {version} of RTK's format, whose parameters mean "
+                    "something else. Make it again with a current RTK."
+                )
+            if missing := _missing(own, held, matrix):
+                raise UserError(
+                    f"Projection {len(views) + 1} in {path} has no {missing}. "
+                    "Add it, or make the file again with RTK."
+                )
+        views.append(view)
+    return tuple(views)
 
 
-def _view(projection: ElementTree.Element, shared: dict[str, str], path: Path) -> View:
+def _tag(element: ElementTree.Element) -> str:
+    return OLDER_TAGS.get(element.tag.lower(), element.tag.lower())
+
+
+def _matrix(text: str) -> Array | None:
+    try:
+        return np.array(text.split(), float).reshape(3, 4)
+    except ValueError:
+        return None
+
+
+def _missing(own: dict[str, str], held: dict[str, str], matrix: Array | None) -> str | None:
+    """RTK leaves out a parameter that is 0 throughout. This names one that cannot be 0."""
+    if "gantryangle" not in own:
+        return "GantryAngle"
+    if matrix is None:
+        return None
+    shown = {
+        "OutOfPlaneAngle": 1000 * matrix[2, 1],
+        "InPlaneAngle": matrix[0, 1],
+        **{
+            f"ProjectionOffset{axis}": row[:3] @ matrix[2, :3]
+            for axis, row in zip("XY", matrix[:2], strict=True)
+            if f"sourceoffset{axis.lower()}" not in held
+        },
+    }
+    return next(
+        (tag for tag, mm in shown.items() if abs(mm) > 0.1 and tag.lower() not in held), None
+    )
+
+
+def _view(parameters: dict[str, str], path: Path) -> View:
     def number(tag: str) -> float:
-        text = projection.findtext(tag, shared.get(tag, "0"))
+        text = parameters.get(tag.lower(), "0")
         try:
             value = float(text)
         except ValueError:

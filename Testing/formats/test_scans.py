@@ -1,3 +1,4 @@
+import re
 from dataclasses import replace
 from xml.etree import ElementTree
 
@@ -6,7 +7,7 @@ import pytest
 
 from ConformalBoundsLib.ct.geometry import Detector, Geometry, Noise, Scan, View
 from ConformalBoundsLib.errors import UserError
-from ConformalBoundsLib.formats.rtk_geometry import projection_matrix, read_views
+from ConformalBoundsLib.formats.rtk_geometry import projection_matrix, read_views, write_views
 from ConformalBoundsLib.formats.scans import read_scan, write_scan
 
 VIEWS = tuple(View(angle, 900, 1400, (12, -7), (3, 2)) for angle in (10.5, 130, 275))
@@ -81,3 +82,47 @@ def test_projections_that_do_not_fit_are_refused(tmp_path, projections, cause):
     write_scan(tmp_path, replace(SCAN, projections=projections))
     with pytest.raises(UserError, match=cause):
         read_scan(tmp_path)
+
+
+def edited_geometry(folder, *changes):
+    write_scan(folder, SCAN)
+    path = folder / "geometry.xml"
+    text = path.read_text()
+    for pattern, new in changes:
+        text = re.sub(pattern, new, text)
+    path.write_text(text)
+    return path
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        [("GantryAngle", "Angle"), ('version="3"', 'version="2"')],
+        [("GantryAngle", "Angle"), ("<Matrix>.*</Matrix>", "")],
+        [("GantryAngle", "gantryangle"), ("ProjectionOffset", "PROJECTIONOFFSET")],
+    ],
+)
+def test_older_tags_and_any_letter_case_are_read_as_rtk_reads_them(tmp_path, changes):
+    assert read_views(edited_geometry(tmp_path, *changes)) == SCAN.geometry.views
+
+
+def test_an_angle_may_be_left_out_where_the_matrix_shows_that_it_is_0(tmp_path):
+    views = (replace(VIEWS[0], angle_deg=0.0),)
+    write_views(tmp_path / "g.xml", views)
+    text = re.sub("<GantryAngle>.*</GantryAngle>", "", (tmp_path / "g.xml").read_text())
+    (tmp_path / "g.xml").write_text(text)
+    assert read_views(tmp_path / "g.xml") == views
+
+
+@pytest.mark.parametrize(
+    ("changes", "cause"),
+    [
+        ([("GantryAngle", "Gantry")], "no GantryAngle"),
+        ([("<(GantryAngle|Matrix)>.*", "")], "no GantryAngle"),
+        ([("<(Source|Projection)OffsetX>.*", "")], "no ProjectionOffsetX"),
+        ([('version="3"', 'version="1"'), ("<Matrix>.*", "")], "version 1"),
+    ],
+)
+def test_a_parameter_that_is_missing_is_not_taken_for_0(tmp_path, changes, cause):
+    with pytest.raises(UserError, match=cause):
+        read_views(edited_geometry(tmp_path, *changes))
