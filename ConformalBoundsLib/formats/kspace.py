@@ -175,16 +175,21 @@ def _fastmri(path: Path) -> Subject:
         at = f"{{*}}encoding/{{*}}{space}/{{*}}{quantity}/{{*}}"
         return np.array([float(header.findtext(at + axis) or "nan") for axis in axes])
 
-    matrix, encoded = pair("reconSpace", "matrixSize"), kspace.shape[2:]
-    rows, columns = (min(int(n), most) for n, most in zip(matrix, encoded, strict=True))
+    matrix, encoded = pair("reconSpace", "matrixSize"), np.array(kspace.shape[2:])
+    *shown_mm, slice_mm = pair("reconSpace", "fieldOfView_mm", "xyz")
+    pixel_mm = shown_mm / matrix
+    # The scanner may interpolate to a finer matrix than it measured. We show what it measured.
+    measured_mm = pair("encodedSpace", "fieldOfView_mm") / encoded
+    is_cut_already = (encoded == matrix) & (encoded < pair("encodedSpace", "matrixSize"))
+    differs = (measured_mm > 0) & (np.abs(measured_mm - pixel_mm) > 0.01 * pixel_mm)
+    differs &= ~is_cut_already
+    pixel_mm = np.where(differs, measured_mm, pixel_mm)
+    matrix = np.where(differs, np.rint(shown_mm / pixel_mm), matrix)
+    rows, columns = (min(int(n), int(most)) for n, most in zip(matrix, encoded, strict=True))
     top = (encoded[0] - rows) // 2
     cut = np.array(
         [to_kspace(to_image(one, (1,))[:, top : top + rows], (1,)) for one in kspace], np.complex64
     )
-    pixel_mm = np.nan_to_num(
-        pair("reconSpace", "fieldOfView_mm", "yxz") / [*matrix[::-1], 1], nan=1
-    )
+    spacing_mm = triple(np.nan_to_num([*pixel_mm[::-1], slice_mm], nan=1))
     identity = {"PatientID": str(attributes["patient_id"])} if "patient_id" in attributes else {}
-    return Subject(
-        cut, Grid((columns, rows, len(cut)), triple(pixel_mm), (0, 0, 0)), identity=identity
-    )
+    return Subject(cut, Grid((columns, rows, len(cut)), spacing_mm, (0, 0, 0)), identity=identity)

@@ -3,11 +3,13 @@
 import numpy as np
 from numba import njit
 
-from ConformalBoundsLib.mri.settings import Sampling
+from ConformalBoundsLib.mri.settings import ACCELERATION_TOLERANCE, SampledLines, Sampling
 from ConformalBoundsLib.volume import Array
 
 CENTRE_TIMES_ACCELERATION = 0.32  # fastMRI's: 8% of the lines at 4×, and 4% at 8×
 FEWEST_CENTRE_LINES, WIDEST_CENTRE = 6, 24
+NARROWEST_SPAN = 0.8  # the share of the columns that a scanner is taken to fill, at least
+MOST_DEVIATIONS, MOST_RATIO = 3.0, 1.4  # of a random mask's number of lines from its mean
 
 
 def middle(size: int, count: int) -> slice:
@@ -67,24 +69,46 @@ def sampled_points(kspace: Array) -> Array:
 
 def sampling_of(mask: Array) -> Sampling | None:
     """None if nothing is skipped. Unsampled edges and corners are no acceleration."""
-    gaps = np.diff(np.flatnonzero(mask[len(mask) // 2]))
     if len(mask) > 1:
         core = mask[middle(len(mask), len(mask) // 2), middle(mask.shape[1], mask.shape[1] // 2)]
         return None if core.mean() > 0.98 else Sampling("poisson", float(1 / mask.mean()))
-    if not (gaps > 1).any():
+    lines, columns = np.flatnonzero(mask[0]), mask.shape[1]
+    runs = np.split(lines, np.flatnonzero(np.diff(lines) > 1) + 1)
+    if len(runs) == 1:
         return None
-    # The two gaps beside the centre may be shorter.
-    longest = np.flatnonzero(
-        np.convolve(gaps == 1, np.ones(FEWEST_CENTRE_LINES - 1), "same") == FEWEST_CENTRE_LINES - 1
+    centre = min(runs, key=lambda run: (np.abs(run - columns // 2).min(), -len(run)))
+    # The two gaps beside the centre may be shorter than the rest, so they are left out.
+    gaps = np.concatenate([np.diff(lines[lines < centre[0]]), np.diff(lines[lines > centre[-1]])])
+    acceleration = columns / len(lines)
+    if gaps.size and np.ptp(gaps) <= 1:
+        return SampledLines("equispaced", acceleration, _equispaced_at(gaps, len(centre), columns))
+    return SampledLines("random", acceleration, _random_at(lines, len(centre), columns))
+
+
+def _equispaced_at(gaps: Array, centre: int, columns: int) -> tuple[float, float]:
+    """4× means a quarter of the lines with the centre or, to a scanner, every fourth beside it."""
+    overall = columns / (centre + (columns - centre) / float(gaps.mean()))
+    return (
+        round(overall / (1 + ACCELERATION_TOLERANCE), 2),
+        round(max(overall / (1 - ACCELERATION_TOLERANCE), float(gaps[0] * (np.ptp(gaps) == 0))), 2),
     )
-    outer = (
-        np.delete(gaps, range(max(longest.min() - 3, 0), min(longest.max() + 4, len(gaps))))
-        if longest.size
-        else gaps
-    )
-    return Sampling(
-        "equispaced" if outer.size and np.ptp(outer) <= 1 else "random", float(1 / mask.mean())
-    )
+
+
+def _random_at(lines: Array, centre: int, columns: int) -> tuple[float, float]:
+    """fastMRI draws each line outside the centre by chance, so their number is binomial.
+
+    Its files have columns of zeros at each side, where a line that is drawn does not show.
+    """
+    span = np.clip(np.ptp(lines) + 1, NARROWEST_SPAN * columns, columns)
+    accelerations = np.arange(100, 1601) / 100
+    chance = np.clip((columns / accelerations - centre) / (columns - centre), 0, 1)
+    mean = centre + chance * (span - centre)
+    deviation = np.sqrt(chance * (1 - chance) * (span - centre))
+    likely = accelerations[
+        (np.abs(len(lines) - mean) <= MOST_DEVIATIONS * deviation)
+        & (np.abs(np.log(len(lines) / mean)) <= np.log(MOST_RATIO))
+    ]
+    return (float(likely[0]), float(likely[-1])) if likely.size else (columns / len(lines),) * 2
 
 
 def centre_width(mask: Array) -> int:

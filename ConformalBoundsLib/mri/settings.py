@@ -25,8 +25,24 @@ class Sampling:
         return f"{self.mask} sampling at {self.acceleration:.3g}×"
 
     def matches(self, other: "Sampling") -> bool:
-        near = abs(other.acceleration / self.acceleration - 1) <= ACCELERATION_TOLERANCE
-        return near and other.mask == self.mask
+        return other.mask == self.mask and other.could_be_drawn_at(self.acceleration)
+
+    def could_be_drawn_at(self, acceleration: float) -> bool:
+        return abs(self.acceleration / acceleration - 1) <= ACCELERATION_TOLERANCE
+
+
+@dataclass(frozen=True)
+class SampledLines(Sampling):
+    """A case's own mask of whole lines, with the range of accelerations that may have drawn it.
+
+    A mask drawn at 4× seldom holds exactly a quarter of the lines.
+    """
+
+    nominal_acceleration: tuple[float, float] = (4.0, 4.0)
+
+    def could_be_drawn_at(self, acceleration: float) -> bool:
+        low, high = self.nominal_acceleration
+        return low <= acceleration <= high or super().could_be_drawn_at(acceleration)
 
 
 @dataclass(frozen=True)
