@@ -1,11 +1,13 @@
 """Volume files (NRRD, NIfTI, MetaImage and the like), through SimpleITK."""
 
 import gzip
+import locale
 import math
 import os
+import sys
 import zlib
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +15,7 @@ import SimpleITK as sitk
 
 from ConformalBoundsLib.errors import UserError
 from ConformalBoundsLib.formats.files import atomically, visible_entries
+from ConformalBoundsLib.formats.nifti import placed_by_sform, shear_allowed
 from ConformalBoundsLib.formats.placement import Placement
 from ConformalBoundsLib.volume import Array, Grid
 
@@ -21,6 +24,19 @@ SUFFIXES = (
     *(".gipl.gz", ".gipl", ".mrc", ".hdf5"),
 )
 SEGMENTATION_SUFFIX, DOSE_SUFFIX = ".seg.nrrd", ".dose.nrrd"
+
+
+def _accept_any_path() -> None:
+    """ITK hands paths to the C library in UTF-8, which Windows reads in a legacy code page.
+
+    Only the character set is changed, so numbers keep their decimal point.
+    """
+    if sys.platform == "win32":
+        with suppress(locale.Error):  # before Windows 10 version 1803
+            locale.setlocale(locale.LC_CTYPE, ".UTF-8")
+
+
+_accept_any_path()  # in every process that reads or writes through ITK, a spawned worker too
 
 
 def is_volume_file(path: Path) -> bool:
@@ -66,31 +82,51 @@ class VolumeFile:
         self.path = path
         self._reader = reader = sitk.ImageFileReader()
         reader.SetFileName(str(path))
+        self._is_only_sheared = False
         with unreadable_reported(path):
-            reader.ReadImageInformation()
+            try:
+                reader.ReadImageInformation()
+            except RuntimeError as error:
+                if "orthonormal" not in str(error):
+                    raise
+                self._is_only_sheared = True
+                with shear_allowed():
+                    reader.ReadImageInformation()
         size, axes = reader.GetSize(), reader.GetDimension()
         if axes < 3 or np.prod(size[3:]) > 1:
             raise UserError(f"{path} has size {size}. It must be one three-dimensional image.")
         steps = np.reshape(reader.GetDirection(), (axes, axes)) * reader.GetSpacing()
-        self.placement = Placement(size[:3], steps[:3, :3], np.array(reader.GetOrigin()[:3]))
         self.components: int = reader.GetNumberOfComponents()
         self.fields: dict[str, str] = {k: reader.GetMetaData(k) for k in reader.GetMetaDataKeys()}
+        self.placement = Placement(size[:3], steps[:3, :3], np.array(reader.GetOrigin()[:3]))
+        if self._nifti_voxels:  # other formats may carry a NIfTI file's fields from a conversion
+            self.placement = placed_by_sform(self.placement, self.fields)
+
+    @property
+    def _nifti_voxels(self) -> Path | None:
+        """The file that holds the voxels, if this is NIfTI or its forerunner Analyze."""
+        name = self.path.name.lower()
+        if name.endswith(".hdr"):
+            beside = (self.path.with_suffix(suffix) for suffix in (".img", ".img.gz", ".IMG"))
+            return next((path for path in beside if path.is_file()), None)
+        return self.path if name.endswith((".nii", ".nii.gz", ".img", ".img.gz")) else None
 
     def layers(self) -> Array:
         """The voxels as [component, i, j, k]."""
-        with unreadable_reported(self.path):
+        permission = shear_allowed() if self._is_only_sheared else nullcontext()
+        with unreadable_reported(self.path), permission:
             values = sitk.GetArrayFromImage(self._reader.Execute())
         self._check_whole()
         return np.asarray(values.reshape(*self.placement.shape[::-1], self.components).T)
 
     def _check_whole(self) -> None:
         """ITK fills the rest of a NIfTI file that is cut short with zeros, which are water."""
-        name = self.path.name.lower()
-        if not name.endswith((".nii", ".nii.gz")):
+        path = self._nifti_voxels
+        if path is None or "bitpix" not in self.fields:
             return
         stored = math.prod(self.placement.shape) * int(self.fields["bitpix"]) // 8
         try:
-            with gzip.open(self.path) if name.endswith(".gz") else self.path.open("rb") as file:
+            with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
                 is_whole = file.seek(0, os.SEEK_END) >= float(self.fields["vox_offset"]) + stored
         except (EOFError, gzip.BadGzipFile, zlib.error):
             is_whole = False
@@ -121,5 +157,19 @@ def write_volume_file(
     with atomically(path) as partial:
         try:
             sitk.WriteImage(image, str(partial), useCompression=True, compressionLevel=1)
-        except RuntimeError as error:
+            del image
+            # ITK does not report every write that fails, so the file is read back.
+            stored = VolumeFile(partial).layers().reshape(values.shape)
+            if not (np.array_equal(stored, values, equal_nan=True) and _has_end(partial, values)):
+                raise RuntimeError("The file differs from the image.")
+        except (RuntimeError, UserError) as error:
             raise OSError(f"{path} could not be written. Is the disk full?") from error
+
+
+def _has_end(path: Path, values: Array) -> bool:
+    """ITK reads a NRRD whose gzip stream lacks its last field, the size. Other programs do not."""
+    if path.suffix.lower() != ".nrrd":
+        return True
+    with path.open("rb") as file:
+        file.seek(-4, os.SEEK_END)
+        return int.from_bytes(file.read(), "little") == values.nbytes % 2**32
