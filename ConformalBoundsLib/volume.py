@@ -100,6 +100,12 @@ class Volume:
         """Cropped to what is above zero, with a border of one voxel."""
         return self.crop(bounding_box(self.values > 0, margin=1))
 
+    def extended(self) -> "Volume":
+        """With its edge repeated for one more voxel, so that the edge can be interpolated."""
+        values, spacing = np.pad(self.values, 1, mode="edge"), self.grid.spacing_mm
+        origin = triple(np.subtract(self.grid.origin_mm, spacing))
+        return Volume(values, Grid(values.shape, spacing, origin))
+
     def resampled(self, grid: Grid, outside: float) -> "Volume":
         """Average onto coarser axes and interpolate linearly onto finer ones."""
         if grid == self.grid:

@@ -107,11 +107,32 @@ def segment(
     show(as_json, content, [f"Wrote {', '.join(found.fractions)} to {out}.", *found.notes])
 
 
-@click.command()
+class _WithSeveralDoses(click.Command):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        """Let `--dose A B` mean two doses. Only its content can tell B from the CT."""
+        from ConformalBoundsLib.formats.doses import is_dose_file
+
+        spelled_out: list[str] = []
+        for argument in args:
+            option, value = ["", "", *spelled_out][-2:]
+            follows_dose = option == "--dose" or value.startswith("--dose=")
+            if follows_dose and not argument.startswith("-") and is_dose_file(Path(argument)):
+                spelled_out.append("--dose")
+            spelled_out.append(argument)
+        return super().parse_args(ctx, spelled_out)
+
+
+@click.command(cls=_WithSeveralDoses)
 @click.argument("ct", type=PATH, required=False)
 @options.series
 @click.option("--structures", type=PATH, metavar="FILE", help="RTSTRUCT, DICOM SEG or .seg.nrrd.")
-@click.option("--dose", type=PATH, metavar="FILE", help="RTDOSE, or a volume file in Gy.")
+@click.option(
+    "--dose",
+    type=PATH,
+    multiple=True,
+    metavar="FILE",
+    help="RTDOSE, or a volume file in Gy. Several are added.",
+)
 @click.option(
     "--metric",
     "metrics",
@@ -129,7 +150,7 @@ def measure(
     ct: Path | None,
     series: int | None,
     structures: Path | None,
-    dose: Path | None,
+    dose: tuple[Path, ...],
     metrics: tuple[str, ...],
     side: str | None,
     functions: Path | None,

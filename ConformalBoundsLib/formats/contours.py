@@ -1,92 +1,119 @@
-"""From outlines in axial planes to the share of each voxel that they enclose."""
+"""From outlines in parallel planes to the share of each pixel that they enclose.
+
+An outline is cut along rows into exact stretches, so a layer thinner than a pixel keeps its area.
+"""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
-from ConformalBoundsLib.volume import Array, Grid, Volume, triple
+from ConformalBoundsLib.volume import Array
 
-SAME_PLANE_MM = 0.05
-PIXELS_ACROSS = 400  # each voxel then averages 2 × 2 of them
-WIDEST_SLICE_MM = 10.5
-
-
-def planes_of(heights_mm: Sequence[float]) -> Array:
-    ordered = np.sort(heights_mm)
-    return np.asarray(ordered[np.diff(ordered, prepend=-np.inf) > SAME_PLANE_MM])
+PIXELS_ACROSS = 200
+ROWS_PER_PIXEL = 4
+WITHIN = 0.95  # of an outline's area lies in one that is around it
+THINNEST_LAYER_MM = 0.03  # outlines that are closer, on average, repeat each other
 
 
-def rasterised(outlines: Sequence[Array], slice_mm: float, exclusive: bool = False) -> Volume:
-    """Outlines have shape (n, 3). Each plane stands for a slab, so planes need not be a CT's.
+@dataclass(frozen=True, eq=False)
+class Layers:
+    """`shares` is [column, row, plane]. `first_mm` is the centre of the first pixel."""
 
-    `slice_mm` is the thickness of a plane that has no neighbour. With `exclusive`, every outline
-    toggles what it encloses, as DICOM's CLOSEDPLANAR_XOR asks.
+    shares: Array
+    pixel_mm: Array
+    first_mm: Array
+
+
+@dataclass(frozen=True, eq=False)
+class _Region:
+    """What an outline encloses. Along a row, its crossings enter and leave in turn."""
+
+    points_mm: Array
+    rows: Array
+    x: Array
+    steps: Array
+
+    @property
+    def area(self) -> float:
+        return float(-self.steps @ self.x)
+
+
+def rasterised(planes: Sequence[Sequence[Array]], exclusive: bool = False) -> Layers:
+    """Each plane's outlines have shape (n, 2).
+
+    With `exclusive`, every outline toggles what it encloses, as DICOM's CLOSEDPLANAR_XOR asks.
     """
-    heights = np.array([outline[0, 2] for outline in outlines])
-    planes = planes_of(heights.tolist())
-    points = np.concatenate(outlines)[:, :2]
-    pixel = max(float(np.ptp(points, axis=0).max()) / PIXELS_ACROSS, 0.01)
-    corner = points.min(axis=0) - 2 * pixel
-    columns, rows = (np.ceil(np.ptp(points, axis=0) / (2 * pixel)).astype(int) + 2).tolist()
-    owner = np.abs(heights[:, None] - planes).argmin(axis=1)
+    points = np.concatenate([outline for plane in planes for outline in plane])
+    extent = np.maximum(np.ptp(points, axis=0), 0.01)
+    counts = np.ceil(PIXELS_ACROSS * extent / extent.max()).astype(int)
+    pixel = extent / counts  # so that the pixels end where the outlines do
+    corner, cell = points.min(axis=0) - pixel, pixel / (1, ROWS_PER_PIXEL)
+    columns, rows = (counts + 2).tolist()
     shares = np.empty((columns, rows, len(planes)), np.float32)
-    for index in range(len(planes)):
-        masks = [
-            _filled((outlines[i][:, :2] - corner) / pixel - 0.5, (2 * columns, 2 * rows))
-            for i in np.flatnonzero(owner == index).tolist()
+    for index, plane in enumerate(planes):
+        regions = [_region(outline, corner, cell) for outline in plane]
+        signs = [1] * len(regions) if exclusive else _signs(regions, float(cell.prod()))
+        row, x, depth = _overlaid(regions, signs)
+        steps = np.diff(depth % 2 if exclusive else (depth > 0).astype(int), prepend=0)
+        # A crossing fills its own pixel in part, and those after it in whole.
+        changes = np.zeros((columns + 1, rows))
+        np.add.at(changes, (x.astype(int), row // ROWS_PER_PIXEL), steps * (1 - x % 1))
+        np.add.at(changes, (x.astype(int) + 1, row // ROWS_PER_PIXEL), steps * (x % 1))
+        shares[..., index] = (changes.cumsum(axis=0)[:-1] / ROWS_PER_PIXEL).round(6).clip(0, 1)
+    return Layers(shares, pixel, corner + pixel / 2)
+
+
+def _region(outline: Array, corner: Array, cell: Array) -> _Region:
+    """By the even-odd rule, which fills keyholes right."""
+    x0, y0 = ((outline - corner) / cell - (0, 0.5)).T
+    x1, y1 = np.roll(x0, -1), np.roll(y0, -1)
+    first, counts = np.ceil(np.minimum(y0, y1)), np.abs(np.ceil(y1) - np.ceil(y0)).astype(int)
+    edge = np.repeat(np.arange(len(outline)), counts)
+    rows = first[edge].astype(int) + np.arange(len(edge)) - (counts.cumsum() - counts)[edge]
+    x = x0[edge] + (rows - y0[edge]) * (x1 - x0)[edge] / (y1 - y0)[edge]
+    order = np.lexsort((x, rows))
+    return _Region(outline, rows[order], x[order], 1 - 2 * (np.arange(len(x)) % 2))
+
+
+def _overlaid(regions: Sequence[_Region], signs: Sequence[int]) -> tuple[Array, Array, Array]:
+    """All crossings in order, with the sum of the signs of the regions that follow each."""
+    rows, x = np.concatenate([r.rows for r in regions]), np.concatenate([r.x for r in regions])
+    steps = np.concatenate([r.steps * sign for r, sign in zip(regions, signs, strict=True)])
+    order = np.lexsort((x, rows))
+    return rows[order], x[order], steps[order].cumsum()
+
+
+def _common_area(a: _Region, b: _Region) -> float:
+    if not (a.area and b.area) or a.rows[0] > b.rows[-1] or b.rows[0] > a.rows[-1]:
+        return 0.0
+    _, x, depth = _overlaid((a, b), (1, 1))
+    return float(np.diff(x)[depth[:-1] == 2].sum())
+
+
+def _signs(regions: list[_Region], cell_mm2: float) -> list[int]:
+    """An outline within another is a hole in it (−1). One that repeats another is left out (0)."""
+    signs = [0] * len(regions)
+    for index in sorted(range(len(regions)), key=lambda i: -regions[i].area):
+        region = regions[index]
+        around = [
+            (other, common)
+            for other, sign in zip(regions, signs, strict=True)
+            if sign and (common := _common_area(region, other)) >= WITHIN * region.area
         ]
-        combined = np.logical_xor.reduce(masks) if exclusive else _nested(masks)
-        shares[..., index] = combined.reshape(columns, 2, rows, 2).mean(axis=(1, 3))
-
-    low, high = _slabs_mm(planes, slice_mm)
-    step = max(float((high - low).min()), (high[-1] - low[0]) / 1000)
-    edges = low[0] + step * np.arange(-1, np.ceil((high[-1] - low[0]) / step - 1e-3) + 2)
-    overlap = np.minimum(high[:, None], edges[1:]) - np.maximum(low[:, None], edges[:-1])
-    values = shares @ np.where(overlap > 1e-3 * step, overlap / step, 0).astype(np.float32)
-    origin = triple([*(corner + pixel), edges[0] + step / 2])
-    return Volume(values, Grid(values.shape, (2 * pixel, 2 * pixel, step), origin))
+        if not any(_repeats(region, other, common, cell_mm2) for other, common in around):
+            signs[index] = -1 if len(around) % 2 else 1
+    return signs
 
 
-def _slabs_mm(planes: Array, slice_mm: float) -> tuple[Array, Array]:
-    """Neighbouring planes meet halfway. A gap unlike those about it parts two islands."""
-    gaps = np.diff(planes)
-    usual = float(np.quantile(gaps, 0.5, method="lower")) if len(gaps) else np.inf
-    usual = usual if usual <= WIDEST_SLICE_MM else slice_mm
-    alike = np.isclose(gaps[1:], gaps[:-1], rtol=0.05)
-    in_a_run = np.append(alike, False) | np.append(False, alike) if len(gaps) else np.zeros(0, bool)
-    joined = (gaps <= 1.5 * usual) | (in_a_run & (gaps <= WIDEST_SLICE_MM))
-    below, above = (
-        np.append(np.nan, np.where(joined, gaps, np.nan)),
-        np.append(np.where(joined, gaps, np.nan), np.nan),
+def _repeats(inner: _Region, outer: _Region, common: float, cell_mm2: float) -> bool:
+    """A copy may be rounded, shifted or thinned out. The inner side of a thin layer is none."""
+    if inner.area < 0.98 * outer.area:
+        return False
+    points = outer.points_mm
+    length_mm = np.linalg.norm(points - np.roll(points, 1, axis=0), axis=1).sum()
+    return bool(
+        (outer.area - inner.area) * cell_mm2 < THINNEST_LAYER_MM * length_mm
+        or inner.area - common > 0.2 * (outer.area - common)
+        or np.isin(inner.points_mm @ (1, 1j), points @ (1, 1j)).mean() > 0.5
     )
-    # A free side is as thick as the plane's other side.
-    below, above = np.where(np.isnan(below), above, below), np.where(np.isnan(above), below, above)
-    return planes - np.nan_to_num(below, nan=usual) / 2, planes + np.nan_to_num(
-        above, nan=usual
-    ) / 2
-
-
-def _filled(outline: Array, shape: tuple[int, int]) -> Array:
-    """The pixels whose centres an outline encloses, by the even-odd rule, which fills
-    keyholes right.
-    """
-    (x0, y0), (x1, y1) = outline.T, np.roll(outline, -1, axis=0).T
-    y = np.arange(shape[1])
-    edge, row = np.nonzero((y0[:, None] <= y) != (y1[:, None] <= y))
-    x = x0[edge] + (row - y0[edge]) * (x1 - x0)[edge] / (y1 - y0)[edge]
-    crossings = np.zeros(shape, bool)
-    np.logical_xor.at(crossings, (np.ceil(x).astype(int), row), True)
-    return np.logical_xor.accumulate(crossings, axis=0)
-
-
-def _nested(masks: list[Array]) -> Array:
-    """An outline within another is a hole in it. One that repeats another counts once."""
-    combined = np.zeros_like(masks[0])
-    drawn: list[tuple[Array, int]] = []
-    for mask in sorted(masks, key=np.count_nonzero, reverse=True):
-        size = int(np.count_nonzero(mask))
-        around = [area for other, area in drawn if np.count_nonzero(other & mask) >= 0.95 * size]
-        if not any(size >= 0.995 * area for area in around):
-            combined[mask] = len(around) % 2 == 0
-            drawn.append((mask, size))
-    return combined

@@ -13,7 +13,7 @@ from ConformalBoundsLib.errors import UserError
 
 
 @contextmanager
-def dicom_object(path: Path) -> Iterator[pydicom.FileDataset]:
+def dicom_object(path: Path, pixels: bool = True) -> Iterator[pydicom.FileDataset]:
     """The dataset, with any attribute that turns out missing or malformed reported as damage.
 
     Some planning systems leave out the file's preamble, so none is required.
@@ -22,7 +22,7 @@ def dicom_object(path: Path) -> Iterator[pydicom.FileDataset]:
         raise UserError(f"There is no file at {path}.")
     try:
         with warnings.catch_warnings(action="ignore"):
-            dataset = pydicom.dcmread(path, force=True)
+            dataset = pydicom.dcmread(path, force=True, stop_before_pixels=not pixels)
             if "Modality" not in dataset:
                 raise UserError(f"{path} is not a DICOM file, or is cut short.")
             dataset.file_meta.setdefault("TransferSyntaxUID", pydicom.uid.ImplicitVRLittleEndian)
@@ -40,7 +40,16 @@ def dicom_object(path: Path) -> Iterator[pydicom.FileDataset]:
         ),
         *(struct.error, InvalidDicomError, BytesLengthException),
     ) as error:
-        raise UserError(f"{path} is damaged or incomplete ({error}). Export it again.") from error
+        reason = str(error)[:200]
+        raise UserError(f"{path} is damaged or incomplete ({reason}). Export it again.") from error
+
+
+def nested_items(dataset: pydicom.Dataset, *sequences: str) -> list[pydicom.Dataset]:
+    """The items of sequences that lie each within the one before. Any may be absent."""
+    items = [dataset]
+    for sequence in sequences:
+        items = [inner for item in items for inner in item.get(sequence) or []]
+    return items
 
 
 def modality_of(path: Path) -> str | None:

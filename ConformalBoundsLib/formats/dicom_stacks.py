@@ -51,6 +51,7 @@ class Stack:
             positions[order],
             heights[order] - heights.min(),
         )
+        self.positions_mm = positions
         if len(order) < 2:
             raise UserError(f"{folder} holds a single slice. Export the whole series.")
         # The step follows the positions, not the slices' normal: with a tilted gantry the two

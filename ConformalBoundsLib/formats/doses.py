@@ -1,6 +1,6 @@
 """Dose in gray: DICOM RTDOSE or a volume file in, NRRD out."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -8,7 +8,9 @@ import pydicom
 from scipy import interpolate
 
 from ConformalBoundsLib.errors import UserError
-from ConformalBoundsLib.formats.dicom_files import dicom_object
+from ConformalBoundsLib.formats.dicom_files import dicom_object, modality_of
+from ConformalBoundsLib.formats.dicom_series import identity_of
+from ConformalBoundsLib.formats.dose_scopes import Scope, scope_of
 from ConformalBoundsLib.formats.placement import Placement
 from ConformalBoundsLib.formats.volume_files import (
     DOSE_SUFFIX,
@@ -24,18 +26,33 @@ HIGHEST_GY = 500
 
 @dataclass(frozen=True, eq=False)
 class Dose:
+    """Beyond `placement`, which may be oblique, the dose is not known."""
+
+    path: Path
     gy: Volume
-    frame_of_reference: str | None = None
+    placement: Placement
+    scope: Scope = field(default_factory=Scope)
+    identity: dict[str, str] = field(default_factory=dict)
+
+
+def is_dose_file(path: Path) -> bool:
+    """As against a CT, whose air is far below zero."""
+    if is_volume_file(path):
+        return bool(VolumeFile(path).values().min() > -1)
+    return path.name.lower().endswith(DOSE_SUFFIX) or modality_of(path) == "RTDOSE"
 
 
 def read_dose(path: Path) -> Dose:
     if is_volume_file(path) or path.name.lower().endswith(DOSE_SUFFIX):
         file = VolumeFile(path)
-        dose = Dose(file.placement.to_patient(file.values().astype(np.float32), outside=0))
+        gy = file.placement.dose_in_patient(file.values().astype(np.float32))
+        dose = Dose(path, gy, file.placement)
     else:
         with dicom_object(path) as dataset:
             _check_kind(dataset, path)
-            dose = Dose(_rtdose(dataset, path), dataset.get("FrameOfReferenceUID"))
+            scope, (values, placement) = scope_of(dataset, path), _rtdose(dataset, path)
+            gy = placement.dose_in_patient(values)
+            dose = Dose(path, gy, placement, scope, identity_of(dataset))
     low, high = dose.gy.values.min(), dose.gy.values.max()
     if not (low >= -1e-3 and high <= HIGHEST_GY):
         raise UserError(
@@ -50,19 +67,13 @@ def _check_kind(dataset: pydicom.Dataset, path: Path) -> None:
         raise UserError(f"{path} is a DICOM {dataset.Modality}. The dose must be an RTDOSE.")
     if dataset.DoseUnits.upper() != "GY":
         raise UserError(f"{path} is in {dataset.DoseUnits.lower()} units. Export the dose in Gy.")
-    if dataset.DoseSummationType.upper() not in ("PLAN", "MULTI_PLAN"):
-        raise UserError(
-            f"{path} is the dose of one "
-            f"{dataset.DoseSummationType.lower().replace('_', ' ')}, not of "
-            "the whole plan. Export the plan's total dose."
-        )
     if dataset.get("DoseType") == "ERROR" or "PixelData" not in dataset:
         raise UserError(
             f"{path} holds no dose grid, but a difference or histograms. Export the 3D dose."
         )
 
 
-def _rtdose(dataset: pydicom.Dataset, path: Path) -> Volume:
+def _rtdose(dataset: pydicom.Dataset, path: Path) -> tuple[Array, Placement]:
     across, down = np.array(dataset.ImageOrientationPatient, float).reshape(2, 3)
     origin, normal = np.array(dataset.ImagePositionPatient, float), np.cross(across, down)
     offsets = np.atleast_1d(np.array(dataset.GridFrameOffsetVector, float))
@@ -80,7 +91,7 @@ def _rtdose(dataset: pydicom.Dataset, path: Path) -> Volume:
     values, step = _evenly_spaced(values, offsets, path)
     row_mm, column_mm = map(float, dataset.PixelSpacing)
     steps = np.column_stack([across * column_mm, down * row_mm, normal * step])
-    return Placement(values.shape, steps, origin).to_patient(values, outside=0)
+    return values, Placement(values.shape, steps, origin)
 
 
 def _evenly_spaced(values: Array, offsets: Array, path: Path) -> tuple[Array, float]:

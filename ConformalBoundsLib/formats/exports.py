@@ -6,6 +6,7 @@ from pathlib import Path
 
 from ConformalBoundsLib.errors import UserError
 from ConformalBoundsLib.formats.dicom_files import modality_of
+from ConformalBoundsLib.formats.dose_scopes import read_scope
 from ConformalBoundsLib.formats.files import visible_entries
 from ConformalBoundsLib.formats.volume_files import (
     DOSE_SUFFIX,
@@ -19,11 +20,14 @@ TRUTH_NAME = "truth"
 
 @dataclass(frozen=True)
 class Export:
-    """Where one reconstruction's image, structures and dose are. Any of them may be absent."""
+    """Where one reconstruction's image, structures and dose are. Any of them may be absent.
+
+    The dose is the sum of its files.
+    """
 
     image: Path | None = None
     structures: Path | None = None
-    dose: Path | None = None
+    dose: tuple[Path, ...] = ()
 
 
 def find_export(path: Path) -> Export:
@@ -44,12 +48,23 @@ def find_export(path: Path) -> Export:
     if has_slices:
         found["image"].append(path)
     for part, files in found.items():
-        if len(files) > 1:
+        if len(files) > 1 and not (part == "dose" and _are_of_one_plan(files)):
             raise UserError(
                 f"{path} holds more than one {part} file: "
                 f"{', '.join(f.name for f in files)}. Keep one."
             )
-    return Export(**{part: files[0] for part, files in found.items() if files})
+    image, structures = (next(iter(found[part]), None) for part in ("image", "structures"))
+    return Export(image, structures, tuple(found["dose"]))
+
+
+def _are_of_one_plan(doses: list[Path]) -> bool:
+    """Beams are added. Whole plans in one folder may be alternatives, so they are not."""
+    scopes = [scope for scope in map(read_scope, doses) if scope]
+    return (
+        len(scopes) == len(doses)
+        and len({scope.plans for scope in scopes}) == 1
+        and any(scope.is_part for scope in scopes)
+    )
 
 
 def _entries(folder: Path) -> list[Path]:

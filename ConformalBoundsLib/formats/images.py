@@ -17,11 +17,12 @@ from ConformalBoundsLib.formats.volume_files import (
     write_volume_file,
 )
 from ConformalBoundsLib.machine import require_memory
-from ConformalBoundsLib.volume import AIR_HU, Volume
+from ConformalBoundsLib.volume import AIR_HU, Array, Volume
 
 SAMPLE_FIELD = "ConformalBounds_Sample"
 LOWEST_HU, HIGHEST_HU = -1024, 32767
 PADDING = LOWEST_HU - 1
+PLAINLY_PADDING = -1500  # noise and streaks may also fall below the lowest HU
 NOTE_FIELD, NIFTI_NOTE = "ConformalBounds_Note", "ITK_FileNotes"
 ILLUSTRATIONS = ("SYNTHETIC", "pixel-wise")
 DICOM_MODALITY = "0008|0060"
@@ -29,13 +30,30 @@ DICOM_MODALITY = "0008|0060"
 
 @dataclass(frozen=True, eq=False)
 class Image:
-    """A volume in HU, how its file laid it out, and whose it is where the file says."""
+    """A volume in HU, how its file laid it out, and whose it is where the file says.
+
+    `positions_mm` are those of a DICOM series' slices, which may be uneven. `padding` marks, on the
+    file's own voxels, what lay outside the scanner's view.
+    """
 
     volume: Volume
     placement: Placement
     identity: dict[str, str]
     is_sample: bool
     is_illustration: bool = False  # steered or pixel-wise
+    positions_mm: Array | None = None
+    padding: Array | None = None
+
+    def slices_mm(self, normal: Array) -> Array:
+        """The heights of the slices that face this way, if any do."""
+        cosines = np.abs(self.placement.normals @ normal)
+        axis, placement = int(cosines.argmax()), self.placement
+        if cosines[axis] < 1 - 1e-6:
+            return np.zeros(0)
+        if axis == 2 and self.positions_mm is not None:
+            return np.sort(self.positions_mm @ normal)
+        steps = np.outer(np.arange(placement.shape[axis]), placement.steps_mm[:, axis])
+        return np.sort((placement.origin_mm + steps) @ normal)
 
 
 def _opened(path: Path) -> VolumeFile | Series:
@@ -78,6 +96,7 @@ def read_image(path: Path) -> Image:
     values = source.values().astype(np.float32, copy=False)
     if not np.isfinite(values).all():
         raise UserError(f"{path} has voxels that are not numbers. Set them to −1000 HU.")
+    padding = (values < PLAINLY_PADDING) | (values > HIGHEST_HU)
     values[(values < LOWEST_HU) | (values > HIGHEST_HU)] = PADDING
     if not ((values > PADDING) & (values < -500)).any():
         raise UserError(
@@ -97,6 +116,8 @@ def read_image(path: Path) -> Image:
         identity,
         is_own,
         is_own and any(word in note for word in ILLUSTRATIONS),
+        source.positions_mm if isinstance(source, Series) else None,
+        padding if padding.any() else None,
     )
 
 

@@ -72,6 +72,52 @@ class Placement:
         matrix, offset = inverse * grid.spacing_mm, inverse @ (grid.origin_mm - self.origin_mm)
         return Volume(_sampled(values, matrix, offset, grid.shape, outside), grid)
 
+    def _padded(self, voxels: int) -> "Placement":
+        shape = tuple(count + 2 * voxels for count in self.shape)
+        return Placement(shape, self.steps_mm, self.origin_mm - voxels * self.steps_mm.sum(axis=1))
+
+    def shares_in_patient(self, shares: Array) -> Volume:
+        """A structure, which loses nothing at the edge of an oblique grid."""
+        if self._aligned:
+            return self.to_patient(shares, outside=0)
+        return self._padded(1).to_patient(np.pad(shares, 1), outside=0)
+
+    def dose_in_patient(self, dose_gy: Array) -> Volume:
+        """A dose, which does not fade towards the edge of an oblique grid."""
+        if self._aligned:
+            return self.to_patient(dose_gy, outside=0)
+        return self._padded(3).to_patient(np.pad(dose_gy, 3, mode="edge"), outside=0)
+
+    @property
+    def normals(self) -> Array:
+        """Row a is the normal of the planes in which index a is constant."""
+        inverse = np.linalg.inv(self.steps_mm)
+        return np.asarray(inverse / np.linalg.norm(inverse, axis=1, keepdims=True))
+
+    def normal_near(self, normal: Array, radians: float) -> Array:
+        """That of the image's own slices if it lies so near, and otherwise the one given."""
+        own = self.normals[np.abs(self.normals @ normal).argmax()]
+        own = own * np.sign(own @ normal)
+        return np.asarray(own) if np.linalg.norm(own - normal) < radians else normal
+
+    def share_outside(self, structure: Volume) -> float:
+        """The share of a structure that lies beyond the file's own voxels."""
+        inverse, grid = np.linalg.inv(self.steps_mm), structure.grid
+        inside = structure.values.astype(np.float32)
+        offsets = [
+            mm - np.float32(at) for mm, at in zip(grid.mesh_mm(), self.origin_mm, strict=True)
+        ]
+        for row, count in zip(inverse.astype(np.float32), self.shape, strict=True):
+            index = sum(
+                step * mm for step, mm in zip(row, offsets, strict=True) if abs(step) > 1e-7
+            )
+            width = float(np.abs(row) @ grid.spacing_mm)
+            # An oblique structure was blurred by a voxel when it was resampled.
+            slack = 0.02 * float(np.linalg.norm(row)) if self._aligned else width
+            depth = count / 2 + slack - np.abs(index - (count - 1) / 2)
+            inside *= np.clip(0.5 + depth / width, 0, 1)
+        return float(1 - inside.sum(dtype=float) / structure.values.sum(dtype=float))
+
     def from_patient(self, volume: Volume, outside: float) -> Array:
         if self._aligned:
             values = volume.resampled(self.grid, outside).values

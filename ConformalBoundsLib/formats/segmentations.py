@@ -2,7 +2,8 @@
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -78,8 +79,8 @@ def read_shares(path: Path) -> dict[str, Volume]:
         }
 
 
-def read_segmentation(path: Path) -> dict[str, Volume]:
-    """Each segment's mask, by its name."""
+def read_segmentation(path: Path) -> list[tuple[str, Callable[[], Volume]]]:
+    """Each segment's name, and a function that makes its mask."""
     file = VolumeFile(path)
     prefixes = sorted(
         (key[:-4] for key in file.fields if re.fullmatch(r"Segment\d+_Name", key)),
@@ -90,16 +91,21 @@ def read_segmentation(path: Path) -> dict[str, Volume]:
             f"{path} names no segments. Save it from Slicer as a segmentation "
             f"({SEGMENTATION_SUFFIX})."
         )
-    layers, masks = file.layers(), {}
-    for prefix in prefixes:
-        name = file.fields[f"{prefix}Name"]
-        if name in masks:
-            raise UserError(f"{path} has two segments named '{name}'. Rename or delete one.")
+    layers = file.layers()
+
+    def mask(prefix: str) -> Volume:
+        layer, label = (file.fields.get(prefix + key) for key in ("Layer", "LabelValue"))
+        # Before Slicer 4.11 each segment had a layer to itself, and neither field.
+        has_own_layer = len(layers) == len(prefixes)
+        if not has_own_layer and (label is None or (layer is None and len(layers) > 1)):
+            raise UserError(
+                f"{path} does not say which layer and label value each segment has. "
+                "Save it again from Slicer."
+            )
         with damage_reported(path):
-            # Before Slicer 4.11 each segment had a layer to itself, and neither field.
-            layer = int(file.fields.get(f"{prefix}Layer", prefixes.index(prefix)))
-            label = int(file.fields.get(f"{prefix}LabelValue", 1))
-        masks[name] = file.placement.to_patient(
-            (layers[layer] == label).astype(np.float32), outside=0
-        )
-    return masks
+            labels = layers[int(layer or (prefixes.index(prefix) if has_own_layer else 0))]
+            is_alone = has_own_layer and layer is None
+            inside = labels != 0 if label is None and is_alone else labels == int(label or 1)
+        return file.placement.shares_in_patient(inside.astype(np.float32))
+
+    return [(file.fields[f"{prefix}Name"], partial(mask, prefix)) for prefix in prefixes]

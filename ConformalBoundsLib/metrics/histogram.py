@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ConformalBoundsLib.errors import UserError
-from ConformalBoundsLib.volume import Array, Grid, Volume
+from ConformalBoundsLib.volume import Array, Grid, Volume, triple
 
 POINT_SPACING_MM = 1.25
 MOST_POINTS = 2_000_000
@@ -43,24 +43,37 @@ class Histogram:
         return float(np.clip(dose, self.min_gy, self.max_gy))
 
 
-def subdivided(structure: Volume) -> Volume:
-    """A structure on finer voxels, with its surface where its shares interpolate to one half."""
+def subdivided(structure: Volume, is_exact: bool = False) -> Volume:
+    """A structure on finer voxels.
+
+    An exact one fills its voxels. A segmenter's ends where its shares interpolate to one half.
+    """
     structure = structure.trimmed()
     grid = structure.grid
     spacing_mm = max(
         POINT_SPACING_MM, float(np.prod(grid.high_mm - grid.low_mm) / MOST_POINTS) ** (1 / 3)
     )
     parts = np.maximum(np.rint(np.divide(grid.spacing_mm, spacing_mm)), 1)
-    fine = structure.resampled(
-        Grid.covering(grid.low_mm, grid.high_mm, grid.spacing_mm / parts), outside=0
-    )
+    finer = Grid.covering(grid.low_mm, grid.high_mm, grid.spacing_mm / parts)
+    if is_exact:
+        return Volume(np.kron(structure.values, np.ones(parts.astype(int), np.float32)), finer)
+    fine = structure.resampled(finer, outside=0)
     sharpened = np.clip((fine.values - 0.5) * np.float32(parts.min()) + 0.5, 0, 1)
     # A structure thinner than its voxels may never reach one half.
     return Volume(sharpened, fine.grid) if sharpened.sum() > 0.5 * fine.values.sum() else fine
 
 
-def histogram(name: str, structure: Volume, dose_gy: Volume) -> Histogram:
-    fine = subdivided(structure)
+def check_covered(name: str, share_outside: float) -> None:
+    if share_outside > MOST_OUTSIDE:
+        raise UserError(
+            f"{share_outside:.1%} of {name} lies outside the dose grid. "
+            "Compute the dose on a grid that covers it."
+        )
+
+
+def histogram(name: str, structure: Volume, dose_gy: Volume, is_exact: bool = False) -> Histogram:
+    """`is_exact` says that the structure's edges are as someone drew them, not partial volumes."""
+    fine = subdivided(structure, is_exact)
     covered = [
         (axis >= low - 1e-3) & (axis <= high + 1e-3)
         for axis, low, high in zip(
@@ -69,12 +82,7 @@ def histogram(name: str, structure: Volume, dose_gy: Volume) -> Histogram:
     ]
     inside = (fine.values > 0) & covered[0] & covered[1] & covered[2]
     weights = fine.values[inside].astype(float)
-    outside = 1 - weights.sum() / fine.values.sum(dtype=float)
-    if outside > MOST_OUTSIDE:
-        raise UserError(
-            f"{outside:.1%} of {name} lies outside the dose grid. "
-            "Compute the dose on a grid that covers it."
-        )
+    check_covered(name, 1 - weights.sum() / fine.values.sum(dtype=float))
     dose_gy = _around(dose_gy, fine.grid)
     doses = dose_gy.resampled(fine.grid, outside=0).values[inside].astype(float)
     steps = np.gradient(dose_gy.values, *np.divide(dose_gy.grid.spacing_mm, fine.grid.spacing_mm))
@@ -83,6 +91,8 @@ def histogram(name: str, structure: Volume, dose_gy: Volume) -> Histogram:
     )
     edges, above = _cumulative(doses, ranges.values[inside].astype(float), weights)
     within = doses[weights >= 0.5 * weights.max()]
+    if is_exact:
+        within = np.append(within, _at_corners(Volume(fine.values * inside, fine.grid), dose_gy))
     return Histogram(
         edges,
         above,
@@ -90,6 +100,18 @@ def histogram(name: str, structure: Volume, dose_gy: Volume) -> Histogram:
         float(within.min()),
         float(within.max()),
     )
+
+
+def _at_corners(structure: Volume, dose_gy: Volume) -> Array:
+    """The doses at the corners of a structure's voxels, which reach its very surface."""
+    grid = structure.grid
+    # A voxel that the surface cuts has corners outside. A thin layer has no other voxels.
+    is_corner = np.pad(structure.values >= 0.9 * structure.values.max(), ((0, 1),) * 3)
+    for axis in range(3):
+        is_corner = is_corner | np.roll(is_corner, 1, axis)
+    corners = Grid(is_corner.shape, grid.spacing_mm, triple(grid.low_mm))
+    doses = dose_gy.extended().extended().resampled(corners, outside=0)
+    return np.asarray(doses.values[is_corner])
 
 
 def _around(volume: Volume, grid: Grid) -> Volume:

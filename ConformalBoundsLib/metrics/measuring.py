@@ -2,12 +2,10 @@
 
 from typing import Protocol
 
-import numpy as np
-
 from ConformalBoundsLib.errors import AnatomyError, UserError
 from ConformalBoundsLib.metrics.histogram import Histogram
 from ConformalBoundsLib.metrics.names import Metric
-from ConformalBoundsLib.volume import AIR_HU, Volume
+from ConformalBoundsLib.volume import Volume
 
 
 class Findings(Protocol):
@@ -28,6 +26,8 @@ class Findings(Protocol):
 
     def histogram(self, name: str) -> Histogram: ...
 
+    def mean_hu(self, name: str) -> float: ...
+
 
 def measure(metric: Metric, findings: Findings) -> float:
     if metric.needs_ensemble:
@@ -46,8 +46,7 @@ def measure(metric: Metric, findings: Findings) -> float:
         return _of_dose(metric, findings.histogram(metric.structure), volume_cc)
     if metric.quantity == "Volume":
         return volume_cc
-    hu = findings.image.resampled(structure.grid, outside=AIR_HU).values
-    return float(np.average(hu.astype(float), weights=structure.values))
+    return findings.mean_hu(metric.structure)
 
 
 def _of_dose(metric: Metric, histogram: Histogram, volume_cc: float) -> float:

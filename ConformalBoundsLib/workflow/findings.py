@@ -12,20 +12,26 @@ from ConformalBoundsLib.anatomy.structures import BODY, HEART, LUNG_L, LUNG_R, L
 from ConformalBoundsLib.dose.source import PlannedDose, Thorax
 from ConformalBoundsLib.errors import UserError
 from ConformalBoundsLib.field_of_view import FieldOfView
+from ConformalBoundsLib.formats.dose_sums import total_gy
 from ConformalBoundsLib.formats.doses import read_dose
 from ConformalBoundsLib.formats.exports import Export
-from ConformalBoundsLib.formats.images import read_image
+from ConformalBoundsLib.formats.images import Image, read_image
+from ConformalBoundsLib.formats.placement import Placement
 from ConformalBoundsLib.formats.structure_sets import StructureSet, read_structures
-from ConformalBoundsLib.metrics.histogram import Histogram, histogram
-from ConformalBoundsLib.volume import AIR_HU, Grid, Volume
+from ConformalBoundsLib.metrics.histogram import Histogram, check_covered, histogram, subdivided
+from ConformalBoundsLib.volume import AIR_HU, Grid, Volume, bounding_box
 from ConformalBoundsLib.workflow import stages
 from ConformalBoundsLib.workflow.orientation import check_orientation
+from ConformalBoundsLib.workflow.overlay import check_on_image, common_identity, imaged_mean_hu
 from ConformalBoundsLib.workflow.protocol import Protocol
 
 
 @dataclass(frozen=True, eq=False)
 class Given:
-    """`seen` is the field of view, where the image itself does not show it."""
+    """`seen` is the field of view, where the image itself does not show it.
+
+    `image_file` and `dose_grids` say how far the files reach, which an oblique one's volume hides.
+    """
 
     image: Volume | None = None
     structures: StructureSet | None = None
@@ -34,6 +40,10 @@ class Given:
     identity: dict[str, str] = field(default_factory=dict)
     is_illustration: bool = False
     is_from_scan: bool = False  # and so its orientation rests on the scan's geometry
+    is_sample: bool = False
+    image_file: Image | None = None
+    dose_grids: tuple[Placement, ...] = ()
+    notes: tuple[str, ...] = ()
 
     def digest(self) -> str:
         """Identifies the image or, without one, the dose or the structures' file."""
@@ -48,27 +58,22 @@ class Given:
 
 def read_given(export: Export) -> Given:
     image = read_image(export.image) if export.image else None
-    structures = read_structures(export.structures) if export.structures else None
-    dose = read_dose(export.dose) if export.dose else None
-    frames = {
-        export.image: image and image.identity.get("FrameOfReferenceUID"),
-        export.structures: structures and structures.frame_of_reference,
-        export.dose: dose and dose.frame_of_reference,
-    }
-    placed = [(path, frame) for path, frame in frames.items() if frame]
-    for path, frame in placed[1:]:
-        if frame != placed[0][1]:
-            raise UserError(
-                f"{path} is in another frame of reference than {placed[0][0]}, "
-                "so they cannot be laid "
-                "over each other. Export the CT, structures and dose of one plan."
-            )
+    structures = read_structures(export.structures, image) if export.structures else None
+    doses = [read_dose(path) for path in export.dose]
+    identities = {export.image: image.identity} if export.image and image else {}
+    identities |= {part.path: part.identity for part in (structures, *doses) if part}
+    identity = common_identity(identities)
+    dose_gy, notes = total_gy(doses) if doses else (None, [])
     return Given(
         image.volume if image else None,
         structures,
-        dose.gy if dose else None,
-        identity=image.identity if image else {},
+        dose_gy,
+        identity=identity,
         is_illustration=bool(image and image.is_illustration),
+        is_sample=bool(image and image.is_sample),
+        image_file=image,
+        dose_grids=tuple(dose.placement for dose in doses),
+        notes=tuple(notes),
     )
 
 
@@ -77,10 +82,13 @@ class Examination:
 
     def __init__(self, given: Given, protocol: Protocol) -> None:
         self.given, self._protocol = given, protocol
-        self.notes: list[str] = []
+        self.notes = list(given.notes)
         self.structures: dict[str, Volume] = {}
         self.planned: PlannedDose | None = None
         self.histograms: dict[str, Histogram] = {}
+        self._from_file: set[str] = set()
+        if given.image_file and given.structures:
+            check_on_image(given.image_file, given.structures, protocol.anatomy.names)
 
     @property
     def image(self) -> Volume:
@@ -118,13 +126,26 @@ class Examination:
 
     def structure(self, name: str) -> Volume:
         if name not in self.structures:
-            self.structures[name] = self._given_structure(name) or self._own_structure(name)
+            if given := self._given_structure(name):
+                self._from_file.add(name)
+            self.structures[name] = given or self._own_structure(name)
         return self.structures[name]
 
     def histogram(self, name: str) -> Histogram:
         if name not in self.histograms:
-            self.histograms[name] = histogram(name, self.structure(name), self.dose_gy)
+            structure = self.structure(name)
+            is_exact = name in self._from_file
+            for grid in self.given.dose_grids:
+                check_covered(name, grid.share_outside(subdivided(structure, is_exact)))
+            self.histograms[name] = histogram(name, structure, self.dose_gy, is_exact)
         return self.histograms[name]
+
+    def mean_hu(self, name: str) -> float:
+        structure = self.structure(name)
+        if name in self._from_file and self.given.image_file:
+            return imaged_mean_hu(name, structure, self.given.image_file)
+        hu = self.image.resampled(structure.grid, outside=AIR_HU).values
+        return float(np.average(hu.astype(float), weights=structure.values))
 
     def contours(self, also: Iterable[str]) -> dict[str, Volume]:
         """Of given structures, those that were measured; of the segmenter's, all."""
@@ -174,9 +195,11 @@ class Examination:
 
 
 def _union(a: Volume, b: Volume) -> Volume:
-    spacing = np.maximum(np.minimum(a.grid.spacing_mm, b.grid.spacing_mm), 1)
-    grid = Grid.around([a.grid, b.grid], spacing)
-    return Volume(
-        np.minimum(a.rebinned(grid).values + b.rebinned(grid).values, 1),
-        grid,
-    )
+    """On voxels that end where the two do, and are no finer, so that no edge is blurred."""
+    filled = [part.grid.crop(bounding_box(part.values > 0)) for part in (a, b)]
+    low = np.minimum(*(grid.low_mm for grid in filled))
+    high = np.maximum(*(grid.high_mm for grid in filled))
+    counts = np.floor((high - low) / np.maximum(a.grid.spacing_mm, b.grid.spacing_mm) + 1e-3)
+    spacing = (high - low) / np.clip(counts, 1, np.ceil(high - low))
+    grid = Grid.covering(low - spacing, high + spacing, spacing)
+    return Volume(np.minimum(a.rebinned(grid).values + b.rebinned(grid).values, 1).round(4), grid)

@@ -122,7 +122,7 @@ class ReadyTask:
 
 def _digest_of_files(export: Export) -> str:
     digest = hashlib.sha256()
-    for path in filter(None, vars(export).values()):
+    for path in filter(None, (export.image, export.structures, *export.dose)):
         for file in sorted(p for p in path.rglob("*") if p.is_file()) if path.is_dir() else [path]:
             with file.open("rb") as content:
                 digest.update(hashlib.file_digest(content, "sha256").digest())

@@ -149,7 +149,7 @@ def test_two_matches_are_asked_about_and_the_protocol_settles_it(tmp_path):
     [
         ({"DoseUnits": "RELATIVE"}, OUTER, "relative units"),
         ({"DoseSummationType": "BEAM"}, OUTER, "one beam"),
-        ({"DoseSummationType": "FRACTION"}, OUTER, "one fraction"),
+        ({"DoseSummationType": "FRACTION_SESSION"}, OUTER, "one fraction session"),
         ({"FrameOfReferenceUID": "9.9"}, OUTER, "frame of reference"),
         ({}, [], "is empty"),
         ({}, box((40, 80), (0, 10), SLICES), "outside the dose grid"),
