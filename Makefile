@@ -4,14 +4,24 @@ PROTOCOL ?= paper
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: demo test lint bench bench-dose gpu-check screenshots study
+.PHONY: demo test test-minimum lint bench bench-dose gpu-check screenshots study
 
 demo: $(INSTALLED)
-	$(BIN)/conformal-bounds demo --out demo
+	$(BIN)/conformal-bounds demo --out demo --replace
 
 test: $(INSTALLED)
 	.ci/system-packages
 	OMP_WAIT_POLICY=passive $(BIN)/pytest --numprocesses 2 --dist loadfile
+
+test-minimum: $(INSTALLED)
+	.ci/system-packages
+	$(BIN)/pip install --quiet uv
+	$(PYTHON) -m venv --clear .venv-minimum
+	$(BIN)/uv pip install --quiet --python .venv-minimum --resolution lowest-direct \
+	  --requirements pyproject.toml --extra cluster --extra gpu --extra mri --extra scene
+	$(BIN)/uv pip freeze --python .venv-minimum >.venv-minimum/pins.txt
+	$(BIN)/uv pip install --quiet --python .venv-minimum --constraints .venv-minimum/pins.txt --editable '.[dev]'
+	OMP_WAIT_POLICY=passive .venv-minimum/bin/pytest --numprocesses 2 --dist loadfile
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .
@@ -26,8 +36,8 @@ bench: $(INSTALLED) .venv-rtk/.installed
 
 study: $(INSTALLED)
 	$(BIN)/conformal-bounds commission $(COHORT) --out build/$(PROTOCOL) --protocol $(PROTOCOL)
-	$(BIN)/conformal-bounds validate build/$(PROTOCOL) --out build/$(PROTOCOL)-0.1
-	$(BIN)/conformal-bounds validate build/$(PROTOCOL) --out build/$(PROTOCOL)-0.2 --alpha 0.2
+	$(BIN)/conformal-bounds validate build/$(PROTOCOL) --out build/$(PROTOCOL)-0.1 --replace
+	$(BIN)/conformal-bounds validate build/$(PROTOCOL) --out build/$(PROTOCOL)-0.2 --alpha 0.2 --replace
 
 gpu-check: $(INSTALLED)
 	$(BIN)/python -m Testing.benchmarks.gpu_check

@@ -1,5 +1,6 @@
 import os
 import shutil
+from concurrent.futures import Executor, Future
 from types import SimpleNamespace
 
 import pytest
@@ -10,6 +11,8 @@ from ConformalBoundsLib.formats.images import write_image
 from ConformalBoundsLib.formats.volume_files import placement_of, write_volume_file
 from ConformalBoundsLib.mri.phantom import head
 from ConformalBoundsLib.mri.settings import ModelSettings
+from ConformalBoundsLib.workflow.outputs import Output
+from Testing import kills
 from Testing.support import DATA, SMALL_PROTOCOL, run
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60)
@@ -68,7 +71,7 @@ def mri_clinic(tmp_path_factory):
     for seed, path in enumerate(paths):
         image = head(seed)
         write_volume_file(path, image.values, placement_of(image.grid))
-    train(at.training, at.model, ModelSettings("modl", 3, 8, 2, 4, 8, 20, 60, 120))
+    train(at.training, Output(at.model), ModelSettings("modl", 3, 8, 2, 4, 8, 20, 60, 120))
     run("mri", "calibrate", at.model, at.subjects, "--out", at.calibration, "--gamma", 0.25)
     at.answer = run("mri", "bound", at.model, at.calibration, at.case, "--out", at.result)
     return at
@@ -87,3 +90,33 @@ def steered(clinic, tmp_path_factory):
 def copy_of_clinic(clinic, tmp_path):
     cohort, study = (shutil.copytree(p, tmp_path / p.name) for p in (clinic.cohort, clinic.study))
     return SimpleNamespace(cohort=cohort, study=study, calibration=tmp_path / "calibration.json")
+
+
+@pytest.fixture
+def in_process(monkeypatch):
+    """Tasks run in this process, which saves starting workers for each of many small commands."""
+
+    class Immediate(Executor):
+        def __init__(self, *_):
+            pass
+
+        def submit(self, task):
+            future = Future()
+            future.set_result(task())
+            return future
+
+    monkeypatch.setattr("ConformalBoundsLib.workflow.executors.ProcessPoolExecutor", Immediate)
+
+
+@pytest.fixture
+def pair(clinic, tmp_path, in_process):
+    """A cohort of two of the clinic's phantoms, and a protocol that takes a second for each."""
+    at = SimpleNamespace(
+        cohort=tmp_path / "cohort", study=tmp_path / "study", protocol=tmp_path / "tiny.toml"
+    )
+    at.cohort.mkdir()
+    for name in ("Name0.nrrd", "Name1.nrrd"):
+        shutil.copy(clinic.cohort / name, at.cohort)
+    at.protocol.write_text(kills.PROTOCOL)
+    at.into_study = at.cohort, "--out", at.study
+    return at

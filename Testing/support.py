@@ -42,14 +42,42 @@ def refusal(*arguments):
     return outcome.stderr
 
 
+def members(study):
+    return json.loads((study / "study.json").read_bytes())["members"]
+
+
 def rows(study):
+    """By the patient's name, which the study's private record gives for their code."""
+    names = {member["code"]: member["name"] for member in members(study)}
     with (study / "metrics.csv").open(encoding="utf-8") as file:
-        return {(row.pop("patient"), row.pop("sample")): row for row in csv.DictReader(file)}
+        return {(names[r.pop("patient")], r.pop("sample")): r for r in csv.DictReader(file)}
 
 
 def folder_of(study, name):
-    members = json.loads((study / "study.json").read_bytes())["members"]
-    return study / "patients" / next(m["digest"][:16] for m in members if m["name"] == name)
+    return study / "patients" / next(m["digest"][:16] for m in members(study) if m["name"] == name)
+
+
+def contents(folder):
+    """Every file's bytes, hidden ones too."""
+    files = (path for path in folder.rglob("*") if path.is_file())
+    return {path.relative_to(folder).as_posix(): path.read_bytes() for path in files}
+
+
+def write_case_table(path, values=(500, 501, 502), metric="Heart:Volume[cc]", patient="new"):
+    lines = [f"{patient},{number},{value}" for number, value in enumerate(values, start=1)]
+    path.write_text("\n".join([f"patient,sample,{metric}", *lines]))
+    return path
+
+
+def as_measured(ct, scan, protocol, **identity):
+    """A scan of a CT that carries no mark of being simulated."""
+    run("simulate", ct, "--out", scan, "--protocol", protocol, "--seed", 9)
+    details = json.loads((scan / "scan.json").read_text())
+    del details["source_digest"]
+    (scan / "scan.json").write_text(
+        json.dumps(details | {"simulated": False, "identity": identity})
+    )
+    return scan
 
 
 def voxels(path):
@@ -65,7 +93,7 @@ def dice(a, b):
     return 2 * (a & b).sum() / (a.sum() + b.sum())
 
 
-def write_dicom(folder, volume, feet_first=False, prone=False, tilt=0.0):
+def write_dicom(folder, volume, feet_first=False, prone=False, tilt=0.0, patient_id="PH-1"):
     """An LPS volume as a scanner would store it for a patient lying that way, in shuffled files.
 
     `tilt` shifts each slice along y by that many millimetres for each millimetre of z.
@@ -89,7 +117,11 @@ def write_dicom(folder, volume, feet_first=False, prone=False, tilt=0.0):
             series,
             frame,
         )
-        image.PatientName, image.PatientID, image.InstanceNumber = "Phantom^Thorax", "PH-1", number
+        image.PatientName, image.PatientID, image.InstanceNumber = (
+            "Phantom^Thorax",
+            patient_id,
+            number,
+        )
         corner = xs[-1 if flip_x else 0], ys[-1 if flip_y else 0] + tilt * zs[k], zs[k]
         image.ImagePositionPatient = [f"{value:.4f}" for value in corner]
         image.ImageOrientationPatient = [-1 if flip_x else 1, 0, 0, 0, -1 if flip_y else 1, 0]

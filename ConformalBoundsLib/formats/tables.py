@@ -61,10 +61,14 @@ def read_table(path: Path, need_truth: bool, named: Collection[str] = ()) -> dic
             or _varies(name, owners, [row[i] for row in body])
         )
     }
-    _check_columns(
-        [PATIENT] * keys.count(PATIENT) + [SAMPLE] * keys.count(SAMPLE) + list(columns.values()),
-        path,
-    )
+    if not columns:
+        raise UserError(
+            f"{path} has none of the columns {', '.join(named)}. Use the same names."
+            if named
+            else f"{path} has no metric column. A metric's values differ between a patient's "
+            "rows, or it has a name like Heart:Mean[Gy]. Add one."
+        )
+    _check_distinct([key for key in keys if key in (PATIENT, SAMPLE)] + [*columns.values()], path)
     cells = (row[i] for row in body for i in columns)
     number = sheets.number_reader(cells, separator, path)
 
@@ -138,12 +142,7 @@ def _varies(name: str, patients: list[str], cells: list[str]) -> bool:
     )
 
 
-def _check_columns(names: list[str], path: Path) -> None:
-    if len(names) < 3:
-        raise UserError(
-            f"{path} has no metric column beside '{PATIENT}' and '{SAMPLE}'. A metric's values "
-            "differ between a patient's rows, or it has a name like Heart:Mean[Gy]. Add one."
-        )
+def _check_distinct(names: list[str], path: Path) -> None:
     for index, name in enumerate(names):
         if same_name(name, names[:index]):
             raise UserError(f"{path} has two columns named '{name}'. Rename or delete one.")

@@ -10,10 +10,11 @@ from ConformalBoundsLib.anatomy.names import matching_structures
 from ConformalBoundsLib.anatomy.structures import BODY, HEART, LUNG_L, LUNG_R, LUNGS
 from ConformalBoundsLib.errors import UserError
 from ConformalBoundsLib.field_of_view import FieldOfView
+from ConformalBoundsLib.formats.dicom_identity import Identity
 from ConformalBoundsLib.formats.images import Image
 from ConformalBoundsLib.formats.structure_sets import StructureSet
 from ConformalBoundsLib.volume import AIR_HU, Array, Volume
-from ConformalBoundsLib.workflow.identity import Identity, person
+from ConformalBoundsLib.workflow.identity import is_same_person, person
 
 FRAME = "FrameOfReferenceUID"
 MOST_UNSEEN = 0.01  # the share of a structure that its mean HU may leave out
@@ -45,14 +46,7 @@ def common_identity(files: Mapping[Path, Identity]) -> Identity:
 
 
 def _are_other_people(a: Identity, b: Identity) -> bool:
-    """A birth date counts only if both files have one."""
-    if not (person(a) and person(b)):
-        return False
-    values = (
-        [own.get(key, "").strip().casefold() for own in (a, b)]
-        for key in ("PatientID", "PatientBirthDate")
-    )
-    return any(one and other and one != other for one, other in values)
+    return bool(person(a) and person(b)) and not is_same_person(person(a), person(b))
 
 
 def imaged_mean_hu(name: str, structure: Volume, image: Image) -> float:

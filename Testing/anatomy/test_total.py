@@ -1,12 +1,16 @@
 """Everything up to the call of TotalSegmentator, which a stand-in with its interface answers."""
 
+import os
 import sys
+from pathlib import Path
 from types import SimpleNamespace
 
 import nibabel
 import numpy as np
 import pytest
 
+from ConformalBoundsLib.workflow.protocol import fingerprint
+from ConformalBoundsLib.workflow.protocol_files import load_protocol
 from Testing.support import refusal, run
 
 CLASSES = {
@@ -29,9 +33,12 @@ def test_lobes_are_joined_on_the_right_sides_with_statistics_off(
     clinic, phantom, protocol, monkeypatch
 ):
     settings = {}
+    monkeypatch.setenv("TOTALSEG_HOME_DIR", "shared")
 
     def totalsegmentator(image, *, task, roi_subset, ml, quiet, device):
         assert settings["send_usage_stats"] is False
+        assert Path(os.environ["TOTALSEG_WEIGHTS_PATH"]) == Path("shared/nnunet/results")
+        assert os.environ["TOTALSEG_HOME_DIR"] != "shared"  # where its settings are rewritten
         assert (task, set(roi_subset), ml) == ("total", set(CLASSES.values()), True)
         print("Chatter must not spoil the JSON.")
         right, _, up = np.moveaxis(
@@ -63,6 +70,17 @@ def test_lobes_are_joined_on_the_right_sides_with_statistics_off(
 
 def test_without_the_package_the_remedy_is_named(clinic, protocol, monkeypatch):
     monkeypatch.setitem(sys.modules, "totalsegmentator", None)
-    assert "conformal-bounds[totalsegmentator]" in refusal(
+    assert "pip install '.[totalsegmentator]'" in refusal(
         "measure", clinic.case, "--protocol", protocol
     )
+
+
+def test_the_packages_version_is_in_the_fingerprint(protocol, tmp_path, monkeypatch):
+    found = set()
+    for version in ("2.11.0", "2.18.0"):
+        record = tmp_path / version / f"totalsegmentator-{version}.dist-info/METADATA"
+        record.parent.mkdir(parents=True)
+        record.write_text(f"Name: TotalSegmentator\nVersion: {version}\n")
+        monkeypatch.syspath_prepend(tmp_path / version)
+        found.add(fingerprint(load_protocol(protocol).process()))
+    assert len(found) == 2

@@ -39,7 +39,7 @@ def on_a_table(home, command, patients, samples):
         f"P{p},{s},{','.join(map(str, rng.random(7)))}" for p in range(patients) for s in labels
     ]
     table.write_text("\n".join(["patient,sample,a,b,c,d,e,f,g", *rows]))
-    return cost(command, table, "--out", home / command)
+    return cost(command, table, "--out", home / command, "--replace")
 
 
 def on_a_cohort(home, patients, samples):

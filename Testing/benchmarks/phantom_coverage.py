@@ -10,8 +10,10 @@ from ConformalBoundsLib.conformal.cohorts import jointly
 from ConformalBoundsLib.conformal.intervals import METHODS, intervals
 from ConformalBoundsLib.formats.images import write_image
 from ConformalBoundsLib.progress import silent
-from ConformalBoundsLib.workflow.commission import Options, commission
+from ConformalBoundsLib.workflow.commission import commission
+from ConformalBoundsLib.workflow.outputs import Output
 from ConformalBoundsLib.workflow.protocol import Protocol, revised
+from ConformalBoundsLib.workflow.study_settings import Options
 from ConformalBoundsLib.workflow.validation.baseline import measure_baseline
 from ConformalBoundsLib.workflow.validation.trials import UNCALIBRATED, Group, Trial, run_trial
 
@@ -46,11 +48,11 @@ def main():
     out, protocol = arguments.out, revised(Protocol(), SETTINGS)
     for seed in range(arguments.patients):
         write_image(out / "cohort" / f"{seed}.nrrd", thorax(1000 + seed, voxel_mm=5).ct)
-    commission(out / "cohort", out / "study", Options(protocol=protocol))
+    commission(out / "cohort", Output(out / "study", replace=True), Options(protocol=protocol))
     group = Group.load(out / "study")
     cohorts, rng = group.cohorts, np.random.default_rng(0)
-    orders = [rng.permutation(len(group.names)) for _ in range(SPLITS)]
-    print(f"{len(group.names)} patients, {CALIBRATING} of them to calibrate.\n")
+    orders = [rng.permutation(len(group.labels)) for _ in range(SPLITS)]
+    print(f"{len(group.labels)} patients, {CALIBRATING} of them to calibrate.\n")
     print("| Method | Over the metrics | Monte-Carlo error |\n|---|---|---|")
     for method in METHODS:
         line(method, [covered(cohorts, order, method).mean(axis=1) for order in orders])

@@ -10,6 +10,7 @@ from ConformalBoundsLib.formats.images import read_image
 from ConformalBoundsLib.workflow.bound import Request, bound
 from ConformalBoundsLib.workflow.calibrate import calibrate
 from ConformalBoundsLib.workflow.enrolment import find_patients
+from ConformalBoundsLib.workflow.outputs import Output
 from ConformalBoundsLib.workflow.result import load_result
 from ConformalBoundsLib.workflow.steer.start import Start, Subject
 from ConformalBoundsLib.workflow.steer.steer import steer
@@ -47,7 +48,8 @@ def main():
     ]:
         calibration, out = calibrate(arguments.study, hold_out=name), arguments.out / name
         began = time.perf_counter()
-        answer = bound(calibration, path, Request(out=out, side=calibration.protocol.dose.side))
+        request = Request(out=Output(out, replace=True), side=calibration.protocol.dose.side)
+        answer = bound(calibration, path, request)
         bounding, result = time.perf_counter() - began, load_result(out)
         start = Start(Subject(result.samples, calibration.protocol, 0, LUNG, (0, 0), None), 1)
         truths.append(start.misfit_ratio(read_image(path).volume))

@@ -81,5 +81,5 @@ def test_a_worker_exits_when_slicer_has_gone(tmp_path):
     with subprocess.Popen(command, stderr=subprocess.PIPE) as worker:
         assert b"Phantoms" in worker.stderr.readline()
         slicer.communicate(b"\n")
-        assert worker.wait(timeout=60) == 1
-    assert not (tmp_path / "result").exists()
+        assert worker.wait(timeout=60) != 0
+    assert not (tmp_path / "result").exists() and not list(tmp_path.rglob(".partial-*"))

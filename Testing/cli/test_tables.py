@@ -72,7 +72,7 @@ def test_shown_ends_are_rounded_outwards(made):
     [
         (("--alpha", "0.9"), "coverage"),
         (("--alpha", "10%"), "0.1 for 90%"),
-        (("--limit", "x>5"), "not a limit"),
+        (("--limit", "x=5"), "not a limit"),
         (("--limit", "y<5"), "names no metric"),
         (("--device", "tpu"), "cuda"),
     ],
@@ -85,7 +85,8 @@ def test_a_mistaken_option_names_its_cause(made, options, cause):
     ("rows", "cause"),
     [
         ("x\nnew,1,50", "1 samples"),
-        ("y\nnew,1,50\nnew,2,50", "none of the calibration's metrics"),
+        ("y\nnew,1,50\nnew,2,51", "none of the calibration's metrics"),
+        ("y\nnew,1,50\nnew,2,50", "none of the columns x"),
         ("x\na,1,50\nb,1,50", "2 patients"),
         ("x\nrenamed,1,300\nrenamed,2,300", "in the calibration's cohort"),
     ],

@@ -33,11 +33,11 @@ def test_a_held_out_test_passes_like_patients_and_fails_shifted_ones(tmp_path):
     cohort = table(tmp_path / "cohort.csv", np.linspace(-20, 20, 39))
     for shift, fails in ((0, False), (15, True)):
         test = table(tmp_path / "test.csv", np.linspace(-20, 20, 60) + shift, "new")
-        found = run("validate", cohort, "--test", test, "--out", tmp_path / "out")
+        found = run("validate", cohort, "--test", test, "--out", tmp_path / f"out {shift}")
         assert (found["evidence"], found["held_out"][0]["too_few"]) == ("held-out", fails)
 
 
-def test_subgroups_come_from_a_table_as_people_save_it_and_names_stay_text(tmp_path):
+def test_subgroups_come_from_a_table_as_people_save_it_and_names_stay_out(tmp_path):
     cohort = table(tmp_path / "t.csv", range(1, 11), "=<b>")
     lines = [f"=<b>{n};{'fF'[n % 2] if n < 8 else 'M'};{40 + n},5" for n in range(10)]
     (tmp_path / "who.csv").write_text("\n".join(["Our patients", "Patient;Sex;Age", *lines]))
@@ -50,7 +50,7 @@ def test_subgroups_come_from_a_table_as_people_save_it_and_names_stay_text(tmp_p
     assert groups == {"f": (8, 1), "M": (2, 0.5), "up to 45": (5, 1), "above 45": (5, 0.8)}
     assert "<b>" not in (tmp_path / "out/report.html").read_text()
     with (tmp_path / "out/intervals.csv").open() as file:
-        assert next(csv.DictReader(file))["patient"] == "'=<b>0"
+        assert next(csv.DictReader(file))["patient"] == found["codes"]["=<b>0"] == "#1"
 
 
 def test_a_study_gets_the_pixel_wise_baseline_and_the_papers_figures(clinic, tmp_path):
@@ -84,7 +84,9 @@ def test_a_joint_calibration_scales_the_largest_score_for_each_metric(tmp_path):
     assert "shifted" in refusal("bound", out, case, "--method", "shifted")
 
     (tmp_path / "p.toml").write_text('[scales]\n"lung_r:volume[cc]" = 5')
-    run("calibrate", cohort, "--out", out, "--joint", "--protocol", tmp_path / "p.toml")
+    run(
+        "calibrate", cohort, "--out", out, "--joint", "--replace", "--protocol", tmp_path / "p.toml"
+    )
     lengths = [m["upper"] - m["lower"] for m in run("bound", out, case)["metrics"].values()]
     assert lengths == pytest.approx([18, 1.8])
 
@@ -94,4 +96,6 @@ def test_a_confidence_that_needs_more_patients_gives_unbounded_intervals(tmp_pat
     assert run("calibrate", cohort, "--out", out, "--confidence", 0.9)["patients_needed"] == 22
     found = run("bound", out, table(tmp_path / "case.csv", [0], "case"))["metrics"][LUNG]
     assert (found["status"], found["patients_needed"]) == ("unbounded", 22)
-    assert "0.9 for 90%" in refusal("calibrate", cohort, "--out", out, "--confidence", 90)
+    assert "0.9 for 90%" in refusal(
+        "calibrate", cohort, "--out", tmp_path / "d.json", "--confidence", 90
+    )

@@ -82,7 +82,7 @@ def test_numbers_survive_a_round_trip(tmp_path_factory, values):
     path = tmp_path_factory.mktemp("table") / "table.csv"
     table = {"a, b": Rows({"x": values[0]}, {n: {"x": v} for n, v in enumerate(values[1:], 1)})}
     write_table(path, ["x"], table)
-    assert read_table(path, need_truth=True) == table
+    assert read_table(path, need_truth=True, named=["x"]) == table
 
 
 def test_a_name_is_never_written_as_a_formula(tmp_path):

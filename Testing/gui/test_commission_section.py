@@ -5,7 +5,7 @@ import numpy as np
 
 from ConformalBoundsLib.formats.images import read_image
 from Testing.gui.steps import finish
-from Testing.support import write_dicom
+from Testing.support import run, write_dicom
 
 
 def test_a_cohort_is_picked_from_the_dicom_database(host, panel, phantom, tmp_path):
@@ -49,7 +49,7 @@ def test_a_physicist_goes_from_a_scanner_and_a_cohort_to_a_calibration(
         button.click()
         finish(host, panel)
     assert "needs 9 patients" in ui.commissionLabel.text
-    assert "The heart takes in liver" in (tmp_path / "study/log.txt").read_text()
+    assert "The heart takes in liver" in (tmp_path / "study/study.json").read_text()
     made = json.loads((tmp_path / "study/calibration-alpha-0.1.json").read_bytes())
     assert (
         len(made["patients"]),
@@ -60,3 +60,16 @@ def test_a_physicist_goes_from_a_scanner_and_a_cohort_to_a_calibration(
         0.025 < made["protocol"]["noise"]["relative"] < 0.035
         and made["protocol"]["scan"]["angles"] == "even"
     )
+
+
+def test_finished_work_is_replaced_only_by_the_button_for_that(host, panel, copy_of_clinic):
+    ui, file = panel.ui, copy_of_clinic.study / "calibration-alpha-0.1.json"
+    run("calibrate", copy_of_clinic.study, "--out", file, "--method", "upper")
+    ui.studyPath.currentPath = str(copy_of_clinic.study)
+    ui.calibrateButton.click()
+    host.wait_until(lambda: not panel.logic.running)
+    assert "earlier calibration" in ui.errorLabel.text and ui.replaceButton.visible
+    assert json.loads(file.read_bytes())["method"] == "upper"
+    ui.replaceButton.click()
+    finish(host, panel)
+    assert json.loads(file.read_bytes())["method"] == "symmetric" and not ui.replaceButton.visible

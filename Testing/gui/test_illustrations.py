@@ -29,6 +29,8 @@ def test_steered_volumes_are_shown_on_request_and_go_out_of_date(host, panel, st
     assert "OUT OF DATE" in synthetic.GetName() and not ui.steeredBox.checked
     assert "nearest upper bound" in shown(host, views.UPPER).GetName()
     ui.steerButton.click()
+    host.wait_until(lambda: not panel.logic.running)
+    ui.replaceButton.click()
     finish(host, panel)
     assert ui.steeredBox.checked and "α = 0.5" in shown(host, views.UPPER).GetName()
     assert "OUT OF DATE" not in ui.intervalLabel.text + ui.meaningLabel.text

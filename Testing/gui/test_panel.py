@@ -63,6 +63,7 @@ def test_stopping_ends_every_process_and_loads_nothing(host, panel, clinic, stop
             return True
 
     host.wait_until(lambda: all(map(ended, started)), seconds=20)
+    assert not list(Path(slicer.app.defaultScenePath).rglob(".partial-*"))
     assert len(started) > 1 and panel.logic.nodes is None and not panel.ui.cancelButton.visible
 
 
@@ -158,3 +159,21 @@ def test_a_nameless_scan_takes_its_identity_from_the_user(host, panel, clinic, t
         ui.intervalLabel.text.startswith("Phantöm Test (007)")
         and "NO GUARANTEE" in ui.meaningLabel.text
     )
+
+
+@pytest.mark.parametrize("kept", [0, -3])
+def test_an_emptied_or_half_edited_calibration_field_turns_apply_off(host, panel, clinic, kept):
+    ui = panel.ui
+    host.load_volume(clinic.case)
+    ui.calibrationPath.currentPath, ui.sideSelector.currentText = str(clinic.calibration), "Right"
+    assert ui.applyButton.enabled
+    ui.calibrationPath.currentPath = str(clinic.calibration)[:kept]
+    assert not ui.applyButton.enabled and panel.logic.state.calibration_path == ""
+
+
+def test_backspacing_the_workers_python_away_goes_back_to_slicers_own(panel):
+    for length in range(len(sys.executable), -1, -1):
+        panel.ui.interpreterPath.currentPath = sys.executable[:length]
+    from ConformalBoundsLib.gui import application
+
+    assert application.chosen_interpreter() == ""

@@ -127,3 +127,33 @@ def test_a_saved_scene_reopens_without_its_result_folder(host, panel, clinic, tm
 def test_the_self_test_passes_and_fills_the_scene(host, panel):
     host.module.ConformalBoundsTest().runTest()
     assert host.scene.GetFirstNodeByName("Self-test: intervals").GetNumberOfRows() == 1
+
+
+def test_loading_the_next_patient_leaves_the_review_views_alone(host, panel, clinic):
+    open_result(panel, clinic.result)
+    shown = {view: background(host, view) for view in (views.LOWER, views.UPPER, views.IMAGE)}
+    logic = host.engine.logic  # these two calls are how the application shows a loaded volume
+    logic.GetSelectionNode().SetActiveVolumeID(host.load_volume(clinic.case).GetID())
+    logic.PropagateVolumeSelection(0)
+    assert {view: background(host, view) for view in shown} == shown
+
+
+def test_a_rejection_takes_met_away_everywhere(host, panel, clinic, tmp_path):
+    def verdicts():
+        table = panel.ui.intervalTable
+        cells = (table.item(3, column).text() for column in range(table.columnCount))
+        return {"met", "cannot-tell"}.intersection(cells)
+
+    folder = shutil.copytree(clinic.result, tmp_path / "result")
+    open_result(panel, folder)
+    assert verdicts() == {"met"}
+    panel.ui.reviewerEdit.text = "Reviewer"
+    panel.ui.rejectButton.click()
+    assert verdicts() == {"cannot-tell"} and "were rejected" in panel.ui.meaningLabel.text
+    assert '"met"' not in (folder / "result.json").read_text(encoding="utf-8")
+
+    host.scene.WriteToMRB(str(tmp_path / "scene.mrb"))
+    shutil.rmtree(folder)
+    host.scene.Clear(False)
+    host.scene.ReadFromMRB(str(tmp_path / "scene.mrb"))
+    assert verdicts() == {"cannot-tell"}

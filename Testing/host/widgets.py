@@ -1,8 +1,10 @@
 """Stand-ins for the CTK and qMRML widgets, with only what the real ones also have."""
 
+import re
+
 from PySide6.QtCore import Property, Signal
 from PySide6.QtUiTools import QUiLoader
-from PySide6.QtWidgets import QComboBox, QGroupBox, QHBoxLayout, QLineEdit, QWidget
+from PySide6.QtWidgets import QComboBox, QGroupBox, QHBoxLayout, QWidget
 
 
 def _stored(kind, name, default):
@@ -29,18 +31,28 @@ class ctkCollapsibleButton(QGroupBox):
 
 
 class ctkPathLineEdit(QWidget):
+    """As in CTK, the signal is only for text that is not empty and fits the name filters."""
+
     Dirs = 1
     currentPathChanged = Signal(str)
     currentPath = Property(
-        str, lambda self: self._edit.text(), lambda self, path: self._edit.setText(path)
+        str, lambda self: self._box.currentText(), lambda self, path: self._box.setEditText(path)
     )
     filters = _stored(int, "_filters", 0)
     nameFilters = _stored("QStringList", "_nameFilters", [])
 
     def __init__(self, parent=None):
         super().__init__(parent)
-        self._edit = _holding(self, QLineEdit())
-        self._edit.textChanged.connect(self.currentPathChanged)
+        self._box = _holding(self, QComboBox(editable=True))
+        self._box.editTextChanged.connect(self._on_text)
+
+    def comboBox(self):
+        return self._box
+
+    def _on_text(self, text):
+        endings = re.findall(r"\*(\.\w+)", " ".join(self.nameFilters)) or [""]
+        if text and text.endswith(tuple(endings)):
+            self.currentPathChanged.emit(text)
 
 
 class qMRMLNodeComboBox(QWidget):

@@ -1,16 +1,21 @@
 import json
+import shutil
 import subprocess
 
+import h5py
 import numpy as np
 import pydicom
 import pytest
 import SimpleITK as sitk
 
 from ConformalBoundsLib.mri import masks, simulation
+from ConformalBoundsLib.mri.phantom import head
 from ConformalBoundsLib.mri.settings import ModelSettings, Sampling
 from ConformalBoundsLib.workflow.mri import train as training
 from ConformalBoundsLib.workflow.mri.models import load_model
-from Testing.support import refusal, run, voxels
+from ConformalBoundsLib.workflow.outputs import Output
+from Testing.mri.test_kspace_files import HEADER
+from Testing.support import contents, refusal, run, voxels
 
 
 def bound(at, case, out, *more):
@@ -33,7 +38,7 @@ def test_modl_beats_zero_filling(mri_clinic, tmp_path):
         "mri", "reconstruct", mri_clinic.model, mri_clinic.case, "--out", tmp_path / "x.nii.gz"
     )
     assert found["simulated"] and found["psnr_db"] > found["zero_filled_psnr_db"] + 2
-    assert "made elsewhere" in refusal(
+    assert "that this program made" in refusal(
         "mri", "reconstruct", mri_clinic.model, mri_clinic.case, "--out", mri_clinic.case
     )
 
@@ -81,9 +86,9 @@ def test_training_that_is_stopped_resumes_to_the_same_weights(
             raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
-        training.train(mri_clinic.training, tmp_path / "stopped", settings, progress=stop)
+        training.train(mri_clinic.training, Output(tmp_path / "stopped"), settings, progress=stop)
     for name in ("stopped", "straight"):
-        training.train(mri_clinic.training, tmp_path / name, settings)
+        training.train(mri_clinic.training, Output(tmp_path / name), settings)
     assert load_model(tmp_path / "stopped").digest == load_model(tmp_path / "straight").digest
     other = "mri", "bound", tmp_path / "stopped", mri_clinic.calibration, mri_clinic.case
     assert "another model" in refusal(*other, "--out", tmp_path / "out")
@@ -91,7 +96,7 @@ def test_training_that_is_stopped_resumes_to_the_same_weights(
 
 def test_a_reconstructor_without_features_gets_an_error_network_too(mri_clinic, tmp_path):
     settings = ModelSettings("sense", error_filters=8, error_steps=150)
-    training.train(mri_clinic.training, tmp_path / "model", settings)
+    training.train(mri_clinic.training, Output(tmp_path / "model"), settings)
     found = run(
         "mri",
         "validate",
@@ -115,3 +120,59 @@ def test_dicom_export_is_valid_and_keeps_the_values(mri_clinic, tmp_path, dicom_
         dataset.pixel_array * dataset.RescaleSlope, voxels(mri_clinic.answer["lower"])[1], atol=0.01
     )
     assert "Error" not in subprocess.run(["dciodvfy", file], capture_output=True, text=True).stderr
+
+
+def write_scan(path, seed, patient_id, coils=8):
+    rng, image = np.random.default_rng(seed), head(seed).values.T[1].astype(np.float32)
+    maps = simulation.coil_maps(image.shape, rng)[:: 8 // coils]
+    path.parent.mkdir(exist_ok=True)
+    with h5py.File(path, "w") as file:
+        file["kspace"] = simulation.simulated_kspace(image, maps, 0.5, rng)[None]
+        file["ismrmrd_header"] = HEADER.format(columns=48).encode()
+        file.attrs["patient_id"] = patient_id
+    return path
+
+
+def test_a_second_scan_of_a_subject_is_refused_and_other_coils_lose_the_guarantee(tmp_path):
+    model, calibration = tmp_path / "model", tmp_path / "c.json"
+    for number in range(5):
+        folder = tmp_path / ("training" if number < 2 else "subjects")
+        write_scan(folder / f"{number}.h5", number, f"MRN-{number}")
+    settings = ModelSettings("sense", error_filters=4, error_steps=2)
+    training.train(tmp_path / "training", Output(model), settings)
+    loose = "--gamma", 0.5, "--delta", 0.5
+    run("mri", "calibrate", model, tmp_path / "subjects", "--out", calibration, *loose)
+
+    def bounding(patient_id, coils=8):
+        case = write_scan(tmp_path / "case.h5", 50, patient_id, coils)
+        return "mri", "bound", model, calibration, case, "--out", tmp_path / f"out {coils}"
+
+    assert "trained the model" in refusal(*bounding("MRN-1"))
+    assert "in the calibration" in refusal(*bounding("mrn-3"))
+    assert run(*bounding("MRN-9"))["guarantee"]
+    other = run(*bounding("MRN-9", coils=4))
+    assert not other["guarantee"] and "coils is 4" in other["why_no_guarantee"][0]
+    assert (voxels(other["lower"]) < voxels(other["upper"])).all()
+
+    write_scan(tmp_path / "subjects/again.h5", 51, "MRN-0")
+    assert "such as again.h5" in refusal(
+        "mri", "calibrate", model, tmp_path / "subjects", "--out", tmp_path / "d.json", *loose
+    )
+    assert not any(b"MRN" in own for own in (calibration.read_bytes(), *contents(model).values()))
+
+
+def test_mri_outputs_are_replaced_only_when_asked_and_never_inside_a_result(mri_clinic, tmp_path):
+    at, result = mri_clinic, shutil.copytree(mri_clinic.result, tmp_path / "result")
+    before, reconstruct = contents(result), ("mri", "reconstruct", at.model, at.case, "--out")
+    assert "part of the MRI result" in refusal(*reconstruct, result / "lower.nrrd", "--replace")
+    assert "--replace" in refusal(*bound(at, at.case, result, "--gamma", 0.5))
+    assert "--replace" in refusal("mri", "train", at.training, "--out", at.model)
+    assert contents(result) == before
+    run(*reconstruct, tmp_path / "x.nrrd")
+    assert "--replace" in refusal(*reconstruct, tmp_path / "x.nrrd")
+    run(*reconstruct, tmp_path / "x.nrrd", "--replace", "--seed", 1)
+
+    shutil.copy(tmp_path / "x.nrrd", result / "reconstruction.nrrd")
+    assert "does not belong" in refusal(
+        "export", result, "--out", tmp_path / "o", "--format", "nrrd"
+    )

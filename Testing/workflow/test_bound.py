@@ -117,18 +117,6 @@ def test_bad_cases_are_refused_and_leave_nothing_behind(clinic, phantom, tmp_pat
         assert not (tmp_path / "result").exists()
 
 
-def test_other_files_are_never_overwritten(clinic, tmp_path):
-    other = shutil.copytree(clinic.result, tmp_path / "other")
-    content = json.loads((other / "result.json").read_text(encoding="utf-8"))
-    content["case"]["digests"] = ["someone else"]
-    (other / "result.json").write_text(json.dumps(content))
-    assert "already holds" in refusal(
-        "bound", clinic.calibration, *RIGHT, clinic.case, "--out", other
-    )
-    assert "already holds" in refusal("simulate", clinic.case, "--out", clinic.cohort)
-    assert "not a calibration" in refusal("calibrate", clinic.study, "--out", clinic.protocol)
-
-
 @pytest.mark.parametrize(
     ("change", "cause"), [({"alpha": 0.3}, "changed or damaged"), ({"version": 99}, "Update")]
 )

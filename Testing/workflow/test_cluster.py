@@ -1,10 +1,20 @@
+import os
+import sys
 import threading
 import time
+from contextlib import ExitStack
+from functools import partial
+from subprocess import PIPE, Popen
 
 import distributed
 import psutil
+import pytest
 
-from ConformalBoundsLib.workflow.cluster import gpu_shares
+from ConformalBoundsLib.errors import UserError
+from ConformalBoundsLib.progress import silent
+from ConformalBoundsLib.workflow.cluster import cluster_executor
+from ConformalBoundsLib.workflow.executors import run_all
+from ConformalBoundsLib.workflow.protocol import Protocol
 from Testing.support import refusal, run
 
 
@@ -42,9 +52,25 @@ def test_a_cluster_that_loses_a_worker_gives_the_local_table(clinic, tmp_path):
     assert found == expected
 
 
-def test_workers_that_see_the_same_gpus_each_take_another():
-    seen = {"a": ("one", None), "b": ("one", None), "c": ("two", None), "d": ("two", "3")}
-    assert gpu_shares(seen) == {"a": 0, "b": 1, "c": 0, "d": 0}
+def test_each_worker_of_a_host_takes_another_gpu_whenever_it_starts(tmp_path):
+    code = (
+        "import os; from ConformalBoundsLib.workflow.cluster import take_gpu; take_gpu(); "
+        "take_gpu(); print(os.environ['CUDA_VISIBLE_DEVICES'], flush=True); input()"
+    )
+    environment = os.environ | {"CUDA_VISIBLE_DEVICES": "3,5", "TMPDIR": str(tmp_path)}
+    with ExitStack() as running:
+
+        def start():
+            worker = running.enter_context(
+                Popen([sys.executable, "-c", code], stdin=PIPE, stdout=PIPE, env=environment)
+            )
+            running.callback(worker.kill)
+            return worker, worker.stdout.readline().strip()
+
+        (first, one), (_, two), (_, spare) = start(), start(), start()
+        first.kill()
+        first.wait()
+        assert (one, two, spare, start()[1]) == (b"3", b"5", b"", b"3")
 
 
 def test_workers_with_several_threads_are_refused(clinic, tmp_path):
@@ -52,3 +78,29 @@ def test_workers_with_several_threads_are_refused(clinic, tmp_path):
         assert "--nthreads 1" in refusal(
             "commission", clinic.cohort, "--out", tmp_path, "--scheduler", cluster.scheduler_address
         )
+
+
+def test_a_worker_that_joins_late_is_checked_and_may_start_processes(tmp_path):
+    def join_late(code):
+        cluster.scale(0)
+        cluster.sync(cluster._correct_state)
+        cluster.scale(1)
+        client.wait_for_workers(1)
+        client.run(exec, code, {})
+
+    def outcome(task):
+        return run_all(executor, [task], "Samples", silent)[0]
+
+    start_a_pool = partial(exec, "import multiprocessing as m; m.get_context('spawn').Pool(1)", {})
+    with (
+        local_cluster(n_workers=1, threads_per_worker=1) as cluster,
+        distributed.Client(cluster, set_as_default=False) as client,
+        cluster_executor(cluster.scheduler_address, Protocol(), [], tmp_path) as executor,
+    ):
+        assert outcome(start_a_pool) is None
+        join_late("from ConformalBoundsLib.workflow import stages; stages.SIMULATION_REVISION = 99")
+        with pytest.raises(UserError, match=r"revision\.simulation is 99"):
+            outcome(int)
+        client.run(exec, "import ConformalBoundsLib as c; c.__version__ = '0.0.1'", {})
+        with pytest.raises(UserError, match=r"runs ConformalBounds 0\.0\.1"):
+            outcome(int)

@@ -1,11 +1,22 @@
 import json
 import shutil
+from functools import partial
 
 import numpy as np
 import pytest
 
 from ConformalBoundsLib.formats.images import write_image
-from Testing.support import RIGHT, SMALL_PROTOCOL, folder_of, refusal, rows, run, voxels
+from Testing.support import (
+    RIGHT,
+    SMALL_PROTOCOL,
+    as_measured,
+    folder_of,
+    members,
+    refusal,
+    rows,
+    run,
+    voxels,
+)
 
 
 def test_samples_differ_from_each_other_and_lie_near_the_truth(clinic):
@@ -69,9 +80,8 @@ def test_a_patient_removed_later_still_counts_as_the_worst(clinic, copy_of_clini
         run("commission", at.cohort, "--out", at.study)
     elif how == "rows":
         lines = (at.study / "metrics.csv").read_text().splitlines()
-        (at.study / "metrics.csv").write_text(
-            "\n".join(line for line in lines if "Name3" not in line)
-        )
+        (code,) = (member["code"] for member in members(at.study) if member["name"] == "Name3")
+        (at.study / "metrics.csv").write_text("\n".join(n for n in lines if code not in n))
     else:
         shutil.rmtree(folder_of(at.study, "Name3"))
     made = run("calibrate", at.study, "--out", at.calibration, "--alpha", 0.25)
@@ -97,11 +107,33 @@ def test_a_sample_that_the_rule_refuses_takes_its_patient_out_openly(copy_of_cli
     assert run("calibrate", at.study, "--out", at.calibration)["counts"]["excluded_by_rule"] == 1
 
 
-def test_any_other_failure_stops_the_study_and_excludes_nobody(copy_of_clinic):
-    at = copy_of_clinic
-    spoil_a_sample(at.study).write_text("damaged")
-    assert "sample-02.nrrd is damaged" in refusal("commission", at.cohort, "--out", at.study)
+def test_any_other_failure_stops_the_study_and_excludes_nobody(copy_of_clinic, tmp_path):
+    at, functions = copy_of_clinic, tmp_path / "mine.py"
+    functions.write_text("def fine(found):\n    return 1 / (found.image.grid.voxel_cc < 0.1)")
+    added = "--metric", "py:fine[x]", "--functions", functions
+    assert "ZeroDivisionError" in refusal("commission", at.cohort, "--out", at.study, *added)
+    assert {member["state"] for member in members(at.study)} == {"included"}
     assert "has not finished" in refusal("calibrate", at.study, "--out", at.calibration)
+
+
+@pytest.mark.parametrize(
+    "spoilt",
+    [
+        {"sample-02.json": b""},
+        {"truth.json": b'{"format": "conformal-b', "sample-01.shares.nrrd": b""},
+        {"sample-03.json": b"", "sample-03.nrrd": b"NRRD0004", "scan/projections.mha": b""},
+    ],
+)
+def test_damaged_files_are_made_again_as_they_were(clinic, copy_of_clinic, spoilt):
+    at = copy_of_clinic
+    for name, content in spoilt.items():
+        (folder_of(at.study, "Name1") / name).write_bytes(content)
+    run("commission", at.cohort, "--out", at.study)
+    assert rows(at.study) == rows(clinic.study)
+    assert all(
+        (folder_of(at.study, "Name1") / name).stat().st_size > len(cut)
+        for name, cut in spoilt.items()
+    )
 
 
 def test_a_calibration_holds_no_names(clinic):
@@ -111,15 +143,7 @@ def test_a_calibration_holds_no_names(clinic):
 
 
 def test_a_cohort_with_measured_scans_gives_a_measured_scan_its_guarantee(clinic, tmp_path):
-    def measured(ct, scan):
-        run("simulate", ct, "--out", scan, "--protocol", clinic.protocol, "--seed", 9)
-        details = json.loads((scan / "scan.json").read_text()) | {
-            "simulated": False,
-            "source_digest": None,
-        }
-        (scan / "scan.json").write_text(json.dumps(details))
-        return scan
-
+    measured = partial(as_measured, protocol=clinic.protocol)
     own = measured(clinic.cohort / "Name0.nrrd", tmp_path / "cohort/one/scan")
     shutil.copy(clinic.cohort / "Name0.nrrd", own.parent / "ct.nrrd")
     run(

@@ -6,7 +6,7 @@ import pytest
 from ConformalBoundsLib.formats.images import write_image
 from ConformalBoundsLib.workflow.protocol import Protocol, revised
 from Testing.rt_files import box, write_rtdose, write_rtstruct
-from Testing.support import invoke, refusal, run
+from Testing.support import invoke, refusal, rows, run
 
 V20, HEART_MAX = "Lung_R:V20Gy[%]", "Heart:Max[Gy]"
 
@@ -101,7 +101,10 @@ def test_metrics_are_added_to_a_finished_study_without_reconstructing(
     assert distance["truth"] > 0 and distance["upper"] > max(distance["samples"].values())
     assert (tmp_path / "result/majority-vote.seg.nrrd").exists()
     functions.write_text("def litres(findings):\n    return 0\n")
-    assert "not the one that the cohort" in refusal(*command)
+    assert "not the one that the cohort" in refusal(*command, "--replace")
+    assert "--replace" in refusal(
+        "commission", at.cohort, "--out", at.study, "--functions", functions
+    )
 
 
 @pytest.mark.parametrize(
@@ -147,8 +150,8 @@ def test_a_clinics_own_plans_are_commissioned_and_bounded(tmp_path):
     )
 
     export(tmp_path / "cohort/P1/sample-2", 12, 21)
-    run(*command)
-    changed = (tmp_path / "study/metrics.csv").read_text().splitlines()[3].split(",")
-    assert float(changed[2]) == pytest.approx(12)
+    assert "P1 have changed" in refusal(*command)
+    run(*command, "--replace")
+    assert float(rows(tmp_path / "study")["P1", "2"]["Heart:Mean[Gy]"]) == pytest.approx(12)
     (tmp_path / "case/b/RD.dcm").unlink()
     assert "comes with no dose" in refusal("bound", tmp_path / "c.json", tmp_path / "case")

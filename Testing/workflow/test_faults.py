@@ -6,6 +6,7 @@ import stat
 import time
 from dataclasses import replace
 from functools import partial
+from types import SimpleNamespace
 
 import pytest
 import SimpleITK as sitk
@@ -17,12 +18,11 @@ from ConformalBoundsLib.formats.images import read_image, write_image
 from ConformalBoundsLib.progress import silent
 from ConformalBoundsLib.volume import Volume
 from ConformalBoundsLib.workflow import executors, stages
-from ConformalBoundsLib.workflow.assessment import Assessor
-from ConformalBoundsLib.workflow.enrolment import EnrolTask
 from ConformalBoundsLib.workflow.executors import local_executor, run_all
 from ConformalBoundsLib.workflow.protocol import Protocol
 from ConformalBoundsLib.workflow.resuming import Stage, changed_stages
 from ConformalBoundsLib.workflow.study import load_study
+from ConformalBoundsLib.workflow.survey import survey
 from Testing import kills
 from Testing.support import SMALL_PROTOCOL, folder_of, refusal, rows, run
 
@@ -43,13 +43,6 @@ def test_a_full_disk_spoils_nothing(clinic, copy_of_clinic, monkeypatch):
     assert rows(copy_of_clinic.study) == rows(clinic.study)
 
 
-def test_a_second_run_on_a_study_is_refused(copy_of_clinic):
-    with files.locked(copy_of_clinic.study):
-        assert "Another run" in refusal(
-            "commission", copy_of_clinic.cohort, "--out", copy_of_clinic.study
-        )
-
-
 @pytest.mark.parametrize(
     ("task", "cause"), [(partial(os._exit, 9), "killed"), (partial(time.sleep, 600), "hung")]
 )
@@ -61,7 +54,7 @@ def test_a_lost_task_stops_the_run_with_a_remedy(task, cause, monkeypatch):
 
 def test_a_ct_that_memory_cannot_hold_excludes_nobody(copy_of_clinic, monkeypatch):
     study = load_study(copy_of_clinic.study)
-    task = EnrolTask(study, Assessor(study.protocol), "Name0", copy_of_clinic.cohort / "Name0.nrrd")
+    task = partial(survey, study, "Name0", copy_of_clinic.cohort / "Name0.nrrd")
 
     def no_memory(_):
         raise RuntimeError("Failed to allocate memory for image.")
@@ -91,7 +84,7 @@ def test_a_changed_plan_is_measured_again_on_the_same_samples(clinic, copy_of_cl
     written = image.stat().st_mtime_ns
     (tmp_path / "p.toml").write_text(SMALL_PROTOCOL + "[dose]\nprescription_gy = 25")
     (at.cohort / "Name3.nrrd").unlink()
-    run("commission", at.cohort, "--out", at.study, "--protocol", tmp_path / "p.toml")
+    run("commission", at.cohort, "--out", at.study, "--protocol", tmp_path / "p.toml", "--replace")
     assert image.stat().st_mtime_ns == written
     for sample in ("truth", "1"):
         now, before = (
@@ -115,7 +108,9 @@ def test_a_ct_whose_header_was_corrected_is_done_again(clinic, copy_of_clinic):
     path = copy_of_clinic.cohort / "Name0.nrrd"
     ct = read_image(path).volume
     write_image(path, Volume(ct.values, replace(ct.grid, spacing_mm=(4, 4, 4.4))))
-    run("commission", copy_of_clinic.cohort, "--out", copy_of_clinic.study)
+    command = "commission", copy_of_clinic.cohort, "--out", copy_of_clinic.study
+    assert "files of Name0 have changed" in refusal(*command)
+    run(*command, "--replace")
     for sample in ("truth", "2"):
         now, before = (
             float(rows(s)["Name0", sample]["Lung_R:Volume[cc]"])
@@ -129,3 +124,26 @@ def test_folders_of_patient_data_are_private_and_hold_nothing_temporary(clinic):
     for folder in (clinic.study, clinic.result):
         assert stat.S_IMODE(folder.stat().st_mode) == 0o700
         assert not list(folder.rglob(".partial-*"))
+
+
+def test_a_pool_on_windows_has_at_most_61_workers(monkeypatch):
+    monkeypatch.setattr(machine, "cores", lambda: 128)
+    monkeypatch.setattr(machine, "free_bytes", lambda: 10**13)
+    monkeypatch.setattr(executors, "sys", SimpleNamespace(platform="win32"), raising=False)
+    with local_executor(Protocol(), 1000) as pool:
+        assert pool._max_workers == 61
+
+
+@pytest.mark.skipif(os.name == "nt", reason="Windows has no such modes")
+def test_a_calibration_is_never_made_in_an_owner_only_folder(clinic, tmp_path, monkeypatch):
+    """On Windows a file keeps that folder's access list, and colleagues could not read it."""
+    modes, sync = [], os.fsync
+
+    def look(descriptor):
+        modes.extend(stat.S_IMODE(p.stat().st_mode) for p in tmp_path.rglob("*") if p.is_dir())
+        sync(descriptor)
+
+    monkeypatch.setattr(files.os, "fsync", look)
+    run("calibrate", clinic.study, "--out", tmp_path / "c.json")
+    (tmp_path / "plain").mkdir()
+    assert set(modes) == {stat.S_IMODE((tmp_path / "plain").stat().st_mode)}

@@ -45,7 +45,7 @@ def test_a_file_from_notepad_changes_a_preset(tmp_path):
         ({"noise": {"relative": 3}}, "between"),
         ({"ensemble": {"kind": "single"}}, "single-scan"),
         ({"metrics": ["Heart:Size[cc]"]}, "not a metric"),
-        ({"limits": ["Hart:Volume[cc]<5"]}, "Did you mean"),
+        ({"limits": ["Hart:Volume[cc]<5"]}, "names no metric"),
     ],
 )
 def test_a_wrong_setting_is_refused_with_its_cause(table, cause):

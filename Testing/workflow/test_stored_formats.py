@@ -10,12 +10,14 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from ConformalBoundsLib.anatomy.phantom import thorax
+from ConformalBoundsLib.formats.images import write_image
 from ConformalBoundsLib.formats.scans import read_scan
 from ConformalBoundsLib.workflow.protocol_files import load_protocol
 from ConformalBoundsLib.workflow.result import load_result
 from ConformalBoundsLib.workflow.reviews import review_lines
 from ConformalBoundsLib.workflow.steer.stored import load_steering
-from Testing.support import RIGHT, refusal, run, voxels
+from Testing.support import RIGHT, contents, members, refusal, rows, run, voxels
 
 STORED = Path(__file__).parents[1] / "stored"
 LUNG = "Lung_R:Volume[cc]"
@@ -37,7 +39,7 @@ def test_a_result_gives_the_intervals_that_it_stored_and_exports(old):
     )
     run("export", old / "result", "--out", old / "out", "--format", "nrrd")
     assert voxels(old / "out/upper-bound/image.nrrd").max() > 100
-    assert "Reviewer" in " ".join(review_lines(old / "result"))
+    assert "Reviewer" in " ".join(review_lines(load_result(old / "result").reviews))
     assert read_scan(old / "result/scan").simulated
 
 
@@ -76,9 +78,34 @@ def test_an_mri_model_and_its_calibration_give_the_result_that_they_gave(tmp_pat
             tmp_path / case,
             "--out",
             tmp_path / "new",
+            "--replace",
         )
         assert found["lambda"] == stored["lambda"]
         # If this fails for the case, raise REVISION in workflow/mri/models.py.
         np.testing.assert_allclose(
             voxels(found["upper"]), voxels(tmp_path / "result/upper.nrrd"), atol=0.1
         )
+
+
+def test_a_released_study_resumes_with_nothing_redone_and_gets_codes(tmp_path, in_process):
+    shutil.unpack_archive(STORED / "study-0.2.0.zip", tmp_path)
+    (member,) = members(tmp_path / "study")
+    write_image(tmp_path / f"cohort/{member['name']}.nrrd", thorax(1, voxel_mm=8).ct)
+    before = contents(tmp_path / "study/patients")
+    run("commission", tmp_path / "cohort", "--out", tmp_path / "study")
+    assert contents(tmp_path / "study/patients") == before
+    assert set(rows(tmp_path / "study")) == {(member["name"], n) for n in ("truth", "1", "2")}
+
+
+def test_a_released_calibration_still_bounds_new_images(clinic, tmp_path, in_process):
+    shutil.unpack_archive(STORED / "study-0.2.0.zip", tmp_path)
+    found = run("bound", tmp_path / "calibration.json", clinic.case, *RIGHT)
+    assert found["guarantee"] and found["metrics"][LUNG]["status"] == "bounded"
+
+
+def test_a_released_result_notices_another_patients_image(clinic, tmp_path):
+    shutil.unpack_archive(STORED / "ct-0.2.0.zip", tmp_path)
+    shutil.copy(clinic.result / "sample-02.nrrd", tmp_path / "result")
+    assert "sample-02.nrrd does not belong" in refusal(
+        "export", tmp_path / "result", "--out", tmp_path / "out", "--format", "nrrd"
+    )
