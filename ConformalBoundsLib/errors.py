@@ -26,4 +26,4 @@ class WorkExists(UserError):
 
 def how_to_install(extra: str) -> str:
     """The package is installed from its own folder. It is not published under its name."""
-    return f"in the ConformalBounds folder, run: pip install '.[{extra}]'"
+    return f'in the ConformalBounds folder, run: pip install ".[{extra}]"'

@@ -1,6 +1,5 @@
 """The `conformal-bounds` command. Commands import what they need when they run, to start fast."""
 
-import _thread
 import io
 import json
 import os
@@ -116,7 +115,7 @@ def _serve(pid: int, version: str) -> None:
             slicer = psutil.Process(pid)
             while slicer.is_running() and slicer.status() != psutil.STATUS_ZOMBIE:
                 time.sleep(0.5)
-        _thread.interrupt_main(signal.SIGTERM)
+        os.kill(os.getpid(), signal.SIGTERM)
         time.sleep(CLEARING_UP_SECONDS)
         os._exit(1)
 

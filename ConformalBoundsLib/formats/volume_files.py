@@ -158,18 +158,20 @@ def write_volume_file(
         try:
             sitk.WriteImage(image, str(partial), useCompression=True, compressionLevel=1)
             del image
-            # ITK does not report every write that fails, so the file is read back.
-            stored = VolumeFile(partial).layers().reshape(values.shape)
-            if not (np.array_equal(stored, values, equal_nan=True) and _has_end(partial, values)):
+            if not _is_whole(partial, values):
                 raise RuntimeError("The file differs from the image.")
         except (RuntimeError, UserError) as error:
-            raise OSError(f"{path} could not be written. Is the disk full?") from error
+            raise OSError(f"{path} could not be written whole") from error
 
 
-def _has_end(path: Path, values: Array) -> bool:
-    """ITK reads a NRRD whose gzip stream lacks its last field, the size. Other programs do not."""
+def _is_whole(path: Path, values: Array) -> bool:
+    """ITK does not report every write that fails, so the file is read back.
+
+    A NRRD is quicker to check: its gzip stream ends with the size of the voxels.
+    """
     if path.suffix.lower() != ".nrrd":
-        return True
+        stored = VolumeFile(path).layers().reshape(values.shape)
+        return np.array_equal(stored, values, equal_nan=True)
     with path.open("rb") as file:
         file.seek(-4, os.SEEK_END)
         return int.from_bytes(file.read(), "little") == values.nbytes % 2**32

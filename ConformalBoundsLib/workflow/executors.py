@@ -6,6 +6,7 @@ import os
 import queue
 import signal
 import sys
+import tempfile
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor, Future, ProcessPoolExecutor
@@ -19,13 +20,16 @@ from ConformalBoundsLib import machine
 from ConformalBoundsLib.errors import UserError
 from ConformalBoundsLib.progress import Progress
 from ConformalBoundsLib.workflow.protocol import Protocol
+from ConformalBoundsLib.workflow.scratch import temporary
 
 Outcome = TypeVar("Outcome")
 PATIENCE_SECONDS = 2 * 3600
 MOST_WORKERS_ON_WINDOWS = 61  # Python refuses a larger pool there
 
 
-def _start_worker(threads: int) -> None:
+def _start_worker(threads: int, temporary_folder: str) -> None:
+    # A library's temporary files may hold patient data, and a worker that is killed leaves them.
+    tempfile.tempdir = os.environ["TMPDIR"] = temporary_folder
     for library in ("NUMBA", "OMP", "OPENBLAS", "MKL"):
         os.environ[f"{library}_NUM_THREADS"] = str(threads)
     os.environ["ITK_GLOBAL_DEFAULT_NUMBER_OF_THREADS"] = str(threads)
@@ -80,16 +84,19 @@ def local_executor(protocol: Protocol, most_tasks: int) -> Iterator[Executor]:
     cores = machine.cores()
     workers = max(min(cores, most_tasks, machine.free_bytes() // _bytes_per_worker(protocol)), 1)
     spawn, others = multiprocessing.get_context("spawn"), set(multiprocessing.active_children())
-    executor = ProcessPoolExecutor(workers, spawn, _start_worker, (cores // workers,))
-    try:
-        yield executor
-    except BaseException:
-        # Their writes are atomic, and one may hang.
-        for child in set(multiprocessing.active_children()) - others:
-            child.kill()
-        raise
-    finally:
-        executor.shutdown(cancel_futures=True)
+    with temporary() as folder:
+        executor = ProcessPoolExecutor(
+            workers, spawn, _start_worker, (cores // workers, str(folder))
+        )
+        try:
+            yield executor
+        except BaseException:
+            # Their writes are atomic, and one may hang.
+            for child in set(multiprocessing.active_children()) - others:
+                child.kill()
+            raise
+        finally:
+            executor.shutdown(cancel_futures=True)
 
 
 def run_all(

@@ -70,7 +70,7 @@ def test_lobes_are_joined_on_the_right_sides_with_statistics_off(
 
 def test_without_the_package_the_remedy_is_named(clinic, protocol, monkeypatch):
     monkeypatch.setitem(sys.modules, "totalsegmentator", None)
-    assert "pip install '.[totalsegmentator]'" in refusal(
+    assert 'pip install ".[totalsegmentator]"' in refusal(
         "measure", clinic.case, "--protocol", protocol
     )
 

@@ -47,7 +47,7 @@ def test_help_and_tables_need_neither_torch_nor_numba(clinic, tmp_path):
 
 def test_mri_without_its_extra_names_the_remedy(tmp_path):
     outcome = command("mri", "train", tmp_path, "--out", tmp_path / "model")
-    assert outcome.returncode == 2 and "pip install '.[mri]'" in outcome.stderr
+    assert outcome.returncode == 2 and 'pip install ".[mri]"' in outcome.stderr
 
 
 def test_a_mistake_exits_with_2_and_no_traceback(tmp_path):

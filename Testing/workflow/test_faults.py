@@ -3,6 +3,7 @@
 import errno
 import os
 import stat
+import tempfile
 import time
 from dataclasses import replace
 from functools import partial
@@ -147,3 +148,9 @@ def test_a_calibration_is_never_made_in_an_owner_only_folder(clinic, tmp_path, m
     run("calibrate", clinic.study, "--out", tmp_path / "c.json")
     (tmp_path / "plain").mkdir()
     assert set(modes) == {stat.S_IMODE((tmp_path / "plain").stat().st_mode)}
+
+
+def test_what_a_worker_leaves_in_its_temporary_folder_is_cleared():
+    with local_executor(Protocol(), 1) as pool:
+        (left,) = run_all(pool, [tempfile.mkdtemp], "Samples", silent)
+    assert not os.path.lexists(left)
