@@ -19,11 +19,16 @@ PARTIAL = ".partial-"  # starts the name of every folder of unfinished work
 TAG = "conformal-bounds "
 
 
+def partial_folder(parent: Path) -> Path:
+    """A new name for a folder of unfinished work. The folder is not made."""
+    return parent / f"{PARTIAL}{secrets.token_hex(8)}"
+
+
 @contextmanager
 def atomically(path: Path) -> Iterator[Path]:
     """A temporary path of the same name, which replaces `path` once the block has succeeded."""
     # Not from mkdtemp: on Windows its files stay closed to colleagues after they are moved.
-    partial = path.parent / f"{PARTIAL}{secrets.token_hex(8)}" / path.name
+    partial = partial_folder(path.parent) / path.name
     partial.parent.mkdir(parents=True)
     try:
         yield partial

@@ -13,7 +13,7 @@ import slicer
 
 from ConformalBoundsLib.errors import UserError
 from ConformalBoundsLib.formats.dicom_identity import valid_part
-from ConformalBoundsLib.formats.files import PARTIAL, Json, private_folder
+from ConformalBoundsLib.formats.files import Json, partial_folder, private_folder
 from ConformalBoundsLib.gui import application, illustrations, views
 from ConformalBoundsLib.gui.input_volume import write_input
 from ConformalBoundsLib.gui.nodes import ResultNodes
@@ -113,7 +113,7 @@ class BoundsLogic:
         self._require_idle()
         load_calibration(calibration).check_side(side, required=True)
         out, identity = self.new_result_folder(), identity or {}
-        job = application.temporary_folder() / f"{PARTIAL}{secrets.token_hex(8)}"
+        job = partial_folder(application.temporary_folder())
         self._leftovers.append(job)
         try:
             private_folder(job)

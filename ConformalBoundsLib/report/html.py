@@ -1,9 +1,9 @@
 """A result as one self-contained page."""
 
-import hashlib
 from collections.abc import Iterator
 
 from ConformalBoundsLib import __version__
+from ConformalBoundsLib.formats.checksums import checksum
 from ConformalBoundsLib.report import page
 from ConformalBoundsLib.report.figures import bounds_figure, histograms_figure, steered_figure
 from ConformalBoundsLib.report.tables import interval_columns
@@ -44,8 +44,7 @@ def report(result: Result, answer: Answer, metric: str) -> str:
         },
         "Protocol fingerprint": calibration.fingerprint or "none: the calibration is from a table",
         **{
-            f"SHA-256 of {name}": hashlib.sha256((result.folder / name).read_bytes()).hexdigest()
-            for name in (MANIFEST, CALIBRATION)
+            f"SHA-256 of {name}": checksum(result.folder / name) for name in (MANIFEST, CALIBRATION)
         },
         **{f"Result: {key}": str(value) for key, value in result.provenance.items()},
         "Report: program": __version__,

@@ -114,10 +114,9 @@ class Answer:
 
 def limits_for(calibration: Calibration, limits: Sequence[str]) -> dict[str, Limits]:
     """The protocol's limits, with the given ones added or put in their place."""
-    parse_limits(limits, calibration.metrics)
-    protocol = calibration.protocol
+    given, protocol = parse_limits(limits, calibration.metrics), calibration.protocol
     if protocol is None:
-        return parse_limits(limits, calibration.metrics)
+        return given
     return parse_limits([*protocol.limits, *limits], protocol.metrics)
 
 

@@ -144,7 +144,8 @@ def _answered_again(calibration: Calibration, earlier: Result, request: Request)
     for limit in earlier.limits:
         with suppress(UserError):  # this calibration lacks its metric
             parse_limit(limit, calibration.metrics)
-            limits += [limit] * (limit not in request.limits)
+            if limit not in request.limits:
+                limits.append(limit)
     request = replace(request, seed=earlier.provenance["seed"], limits=[*limits, *request.limits])
     case = replace(earlier.case, identity=merged(earlier.case.identity, request.identity))
     result = _result(earlier.folder, calibration, case, request)
@@ -154,10 +155,10 @@ def _answered_again(calibration: Calibration, earlier: Result, request: Request)
 def _only_adds(result: Result, earlier: Result) -> bool:
     """Whether every interval and verdict that was stored stays as it is."""
     now, before = (limits_for(own.calibration, own.limits) for own in (result, earlier))
-    return all(
-        set(limits) <= set(now.get(metric, ())) for metric, limits in before.items()
-    ) and all(
-        getattr(result, key) == getattr(earlier, key) for key in ("calibration", "alpha", "method")
+    return (
+        result.calibration == earlier.calibration
+        and (result.alpha, result.method) == (earlier.alpha, earlier.method)
+        and all(set(limits) <= set(now.get(metric, ())) for metric, limits in before.items())
     )
 
 

@@ -1,6 +1,5 @@
 """An image's structures and dose: those that were given, and otherwise the protocol's own."""
 
-import hashlib
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -12,6 +11,7 @@ from ConformalBoundsLib.anatomy.structures import BODY, HEART, LUNG_L, LUNG_R, L
 from ConformalBoundsLib.dose.source import PlannedDose, Thorax
 from ConformalBoundsLib.errors import UserError
 from ConformalBoundsLib.field_of_view import FieldOfView
+from ConformalBoundsLib.formats.checksums import checksum
 from ConformalBoundsLib.formats.dose_sums import total_gy
 from ConformalBoundsLib.formats.doses import read_dose
 from ConformalBoundsLib.formats.exports import Export
@@ -38,12 +38,18 @@ class Given:
     dose_gy: Volume | None = None
     seen: FieldOfView | None = None
     identity: dict[str, str] = field(default_factory=dict)
-    is_illustration: bool = False
     is_from_scan: bool = False  # and so its orientation rests on the scan's geometry
-    is_sample: bool = False
     image_file: Image | None = None
     dose_grids: tuple[Placement, ...] = ()
     notes: tuple[str, ...] = ()
+
+    @property
+    def is_sample(self) -> bool:
+        return bool(self.image_file and self.image_file.is_sample)
+
+    @property
+    def is_illustration(self) -> bool:
+        return bool(self.image_file and self.image_file.is_illustration)
 
     def digest(self) -> str:
         """Identifies the image or, without one, the dose or the structures' file."""
@@ -51,9 +57,7 @@ class Given:
             return self.image.digest()
         if self.dose_gy is not None:
             return Volume(self.dose_gy.values * 1000, self.dose_gy.grid).digest()
-        return hashlib.sha256(
-            self.structures.path.read_bytes() if self.structures else b""
-        ).hexdigest()
+        return checksum(self.structures.path) if self.structures else ""
 
 
 def read_given(export: Export) -> Given:
@@ -69,8 +73,6 @@ def read_given(export: Export) -> Given:
         structures,
         dose_gy,
         identity=identity,
-        is_illustration=bool(image and image.is_illustration),
-        is_sample=bool(image and image.is_sample),
         image_file=image,
         dose_grids=tuple(dose.placement for dose in doses),
         notes=tuple(notes),
@@ -135,8 +137,10 @@ class Examination:
         if name not in self.histograms:
             structure = self.structure(name)
             is_exact = name in self._from_file
-            for grid in self.given.dose_grids:
-                check_covered(name, grid.share_outside(subdivided(structure, is_exact)))
+            if grids := self.given.dose_grids:
+                fine = subdivided(structure, is_exact)
+                for grid in grids:
+                    check_covered(name, grid.share_outside(fine))
             self.histograms[name] = histogram(name, structure, self.dose_gy, is_exact)
         return self.histograms[name]
 

@@ -58,9 +58,8 @@ def _is_simulated_scan(path: Path) -> bool:
 
 
 def _is_export(path: Path) -> bool:
-    is_ours = (path / REPORT).is_file() and b"<title>ConformalBounds" in (
-        path / REPORT
-    ).read_bytes()
+    report = path / REPORT
+    is_ours = report.is_file() and b"<title>ConformalBounds" in report.read_bytes()
     return is_ours and not (VALIDATION.is_at(path) or MRI_VALIDATION.is_at(path))
 
 

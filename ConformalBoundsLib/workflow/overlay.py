@@ -32,7 +32,9 @@ WRONG_TISSUES = (
 def common_identity(files: Mapping[Path, Identity]) -> Identity:
     """That of the first file that identifies someone. All must be of one patient and frame."""
     for (first, a), (path, b) in combinations(files.items(), 2):
-        faults = ["of another patient (PatientID or birth date)"] * _are_other_people(a, b)
+        faults = []
+        if person(a) and person(b) and not is_same_person(person(a), person(b)):
+            faults.append("of another patient (PatientID or birth date)")
         if a.get(FRAME) and b.get(FRAME) and a[FRAME] != b[FRAME]:
             faults.append("in another frame of reference")
         if faults:
@@ -43,10 +45,6 @@ def common_identity(files: Mapping[Path, Identity]) -> Identity:
     stated = [identity for identity in files.values() if identity]
     named = next(filter(person, stated), {})
     return {**stated[0], **named} if stated else {}
-
-
-def _are_other_people(a: Identity, b: Identity) -> bool:
-    return bool(person(a) and person(b)) and not is_same_person(person(a), person(b))
 
 
 def imaged_mean_hu(name: str, structure: Volume, image: Image) -> float:

@@ -87,15 +87,16 @@ class ReadyPatient:
 
 def ready_patient(exports: dict[int, Export]) -> ReadyPatient:
     """Reads every reconstruction, and refuses a set that is of more than one patient."""
-    digests, identities, false_truth = [], {}, None
-    first_with: dict[tuple[str | None, ...], int] = {}
-    for number in sorted(exports):
+    digests, identities, truth, false_truth = [], {}, None, None
+    for number in sorted(exports):  # the truth comes first
         given = read_given(exports[number])
         identities["the truth" if number == TRUTH else f"sample {number}"] = given.identity
         digests += [given.digest()] if number in (TRUTH, 1) else []
         if number == TRUTH and given.is_sample:
             false_truth = "The truth is a reconstruction from few views. Give the full CT."
-        elif first_with.setdefault(_content(given), number) == TRUTH != number:
+        elif number == TRUTH:
+            truth = _content(given)
+        elif truth and _content(given) == truth:
             false_truth = f"The truth is a copy of sample {number}. Give the full CT."
     identity = identities["sample 1"] or next(filter(None, identities.values()), {})
     return ReadyPatient(digests, identity, one_person(identities), false_truth)

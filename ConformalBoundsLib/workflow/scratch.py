@@ -4,7 +4,6 @@ The system releases the lock of a run that is killed. That is how a later run kn
 patient data in such a folder may be cleared.
 """
 
-import secrets
 import shutil
 import socket
 import tempfile
@@ -15,7 +14,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from ConformalBoundsLib.errors import UserError
-from ConformalBoundsLib.formats.files import PARTIAL
+from ConformalBoundsLib.formats.files import PARTIAL, partial_folder
 
 IN_FOLDER = f"{PARTIAL}run"  # the name of the one inside an output folder
 LOCK, HOST = ".lock", ".host"
@@ -41,8 +40,8 @@ def held(folder: Path, work: Path) -> Iterator[None]:
 @contextmanager
 def temporary() -> Iterator[Path]:
     """A private folder for patient data that is not to be kept."""
-    clear_abandoned(Path(tempfile.gettempdir()))
-    folder = Path(tempfile.gettempdir()) / f"{PARTIAL}{secrets.token_hex(8)}"
+    folder = partial_folder(Path(tempfile.gettempdir()))
+    clear_abandoned(folder.parent)
     folder.mkdir(mode=0o700)
     with held(folder, folder):
         yield folder
@@ -53,7 +52,8 @@ def clear_abandoned(near: Path) -> None:
 
     Another machine's folders stay, because a shared disk may not show its locks.
     """
-    folders = [*near.glob(f"{PARTIAL}*"), *Path(tempfile.gettempdir()).glob(f"{PARTIAL}*")]
+    places = {near, Path(tempfile.gettempdir())}
+    folders = [folder for place in places for folder in place.glob(f"{PARTIAL}*")]
     with suppress(OSError):  # a folder that may be entered but not listed
         folders += [path / IN_FOLDER for path in near.iterdir()]
     for folder in folders:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from ConformalBoundsLib.errors import UserError
 from ConformalBoundsLib.field_of_view import FieldOfView
+from ConformalBoundsLib.formats.checksums import checksum
 from ConformalBoundsLib.formats.exports import Export
 from ConformalBoundsLib.formats.images import read_image, write_image
 from ConformalBoundsLib.formats.scans import read_scan, write_scan
@@ -124,6 +125,5 @@ def digest_of_files(export: Export) -> str:
     digest = hashlib.sha256()
     for path in filter(None, (export.image, export.structures, *export.dose)):
         for file in sorted(p for p in path.rglob("*") if p.is_file()) if path.is_dir() else [path]:
-            with file.open("rb") as content:
-                digest.update(hashlib.file_digest(content, "sha256").digest())
+            digest.update(bytes.fromhex(checksum(file)))
     return digest.hexdigest()
