@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 from ConformalBoundsLib.anatomy.phantom import thorax
 from ConformalBoundsLib.formats.files import write_text
@@ -26,9 +27,15 @@ NOTICE = (
 )
 IDENTITY = {"PatientName": "Demo phantom", "PatientID": "PHANTOM"}
 MARKER = "PHANTOMS.txt"
+
+
+def _is_demo(path: Path) -> bool:
+    return (path / MARKER).is_file() and (path / MARKER).read_bytes().startswith(NOTICE.encode())
+
+
 DEMO = Kind(
     "demo",
-    lambda path: (path / MARKER).is_file(),
+    _is_demo,
     (
         *(MARKER, "calibration.json", "result", "bounds.png", "scene.mrb"),
         *("cohort", "study", "new-phantom.nrrd"),

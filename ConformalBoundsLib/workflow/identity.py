@@ -24,7 +24,9 @@ def _plain(key: str, text: str) -> list[str]:
 
 def merged(own: Mapping[str, str], given: Mapping[str, str]) -> Identity:
     """The case's own identity, filled in from what was given, which must not contradict it."""
-    for key, value in valid_part(own).items():
+    # An invalid date or sex says nothing, but these two count even where DICOM cannot hold them.
+    stated = {key: own[key] for key in ("PatientID", "PatientPosition") if own.get(key)}
+    for key, value in (stated | valid_part(own)).items():
         if key in given and _plain(key, value) != _plain(key, given[key]):
             raise MismatchError(
                 f"The input's own {key} is '{own.get(key, value)}', not '{given[key]}'. "

@@ -151,7 +151,8 @@ class Protocol:
             if metric := same_name(tidied(name), metrics):
                 scales[metric] = scale
             elif not same_name(tidied(name), self.metrics):
-                raise unknown_metric(f"The protocol has a scale for '{name}'.", metrics)
+                problem = f"The protocol has a scale for '{name}', which is no metric."
+                raise unknown_metric(problem, metrics)
         return scales
 
     @property

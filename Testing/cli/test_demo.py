@@ -34,3 +34,10 @@ def test_the_demo_bounds_a_phantom_and_saves_a_picture_and_a_scene(tmp_path, mon
 def test_the_demo_leaves_other_folders_alone(tmp_path):
     (tmp_path / "notes.txt").write_text("mine")
     assert "already holds" in refusal("demo", "--out", tmp_path)
+
+
+def test_a_users_own_list_of_phantoms_does_not_make_their_study_a_demo(tmp_path):
+    (tmp_path / "PHANTOMS.txt").write_text("Our phantoms")
+    (tmp_path / "calibration.json").write_text("mine")
+    assert "other files" in refusal("demo", "--out", tmp_path, "--replace")
+    assert (tmp_path / "calibration.json").read_text() == "mine"

@@ -1,4 +1,5 @@
 import os
+import signal
 import subprocess
 import sys
 
@@ -81,5 +82,5 @@ def test_a_worker_exits_when_slicer_has_gone(tmp_path):
     with subprocess.Popen(command, stderr=subprocess.PIPE) as worker:
         assert b"Phantoms" in worker.stderr.readline()
         slicer.communicate(b"\n")
-        assert worker.wait(timeout=60) != 0
+        assert worker.wait(timeout=60) == signal.SIGTERM + (0 if os.name == "nt" else 128)
     assert not (tmp_path / "result").exists() and not list(tmp_path.rglob(".partial-*"))

@@ -85,6 +85,11 @@ def test_an_identity_fills_in_a_table_or_a_result_and_may_not_contradict_it(
     }
 
 
+def test_an_id_that_dicom_cannot_hold_is_still_compared(clinic, tmp_path, identity):
+    table = write_case_table(tmp_path / "case.csv", patient="2026\\007")
+    assert "not '008'" in refusal("bound", clinic.calibration, table, *identity(PatientID="008"))
+
+
 def test_an_identity_as_people_type_it_is_exported_as_valid_dicom(
     clinic, tmp_path, identity, dicom_tools
 ):
