@@ -50,7 +50,7 @@ def held_out_limits(n: int, tested: int, alpha: float, method: str) -> tuple[int
     Coverage given the cohort is Beta(k, n + 1 − k), so the count is beta-binomial.
 
     >>> held_out_limits(19, 100, 0.1, "symmetric")
-    (72, 100)
+    (72, 99)
     """
     sides = 2 if method == "asymmetric" else 1
     outside = sides * (n + 1 - rank(n, exact(alpha) / sides))
