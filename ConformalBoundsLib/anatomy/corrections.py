@@ -13,7 +13,7 @@ import numpy as np
 from scipy import ndimage
 
 from ConformalBoundsLib.anatomy.structures import LUNG_L, LUNG_R, LUNGS, Segmentation
-from ConformalBoundsLib.filters import ramp
+from ConformalBoundsLib.filters import grown, ramp
 from ConformalBoundsLib.volume import Array, Grid, Volume, bounding_box
 
 NEIGHBOURS = ndimage.generate_binary_structure(3, 1)
@@ -64,10 +64,11 @@ def find_correction(automatic: Volume, drawn: Volume) -> Correction | None:
     """None if `drawn` is the automatic contour, whether as a label map or as outlines."""
     grid, shares = automatic.grid, drawn.rebinned(automatic.grid).values.clip(0, 1).round(3)
     is_label_map = on_voxels_of(drawn, grid)
-    if not (changed := changed_voxels(automatic, drawn)).any():
+    changed = _flipped(automatic.values, shares) if is_label_map else _redrawn(automatic, drawn)
+    if not changed.any():
         return None
     border = _border(automatic.values > 0.5)
-    kept = border & ~ndimage.binary_dilation(changed, NEIGHBOURS, 1 if is_label_map else 2)
+    kept = border & ~grown(changed, times=1 if is_label_map else 2)
     share_kept = float(kept.sum() / max(border.sum(), 1))
     weight, outlines = np.ones(grid.shape, np.float32), None if is_label_map else drawn.trimmed()
     if share_kept > (0 if is_label_map else LEAST_KEPT):
@@ -140,8 +141,7 @@ def _redrawn(automatic: Volume, drawn: Volume) -> Array:
 
 def _border(mask: Array) -> Array:
     """The voxels on both sides of it. The end of the image is no border."""
-    grown = ndimage.binary_dilation(mask, NEIGHBOURS)
-    return np.asarray(grown & ~ndimage.binary_erosion(mask, NEIGHBOURS, border_value=1))
+    return np.asarray(grown(mask) & grown(~mask))
 
 
 def _distance_mm(to: Array, grid: Grid) -> Array:
