@@ -7,12 +7,9 @@ from decimal import ROUND_CEILING, ROUND_FLOOR, ROUND_HALF_EVEN, Decimal
 
 from ConformalBoundsLib.metrics.names import recognised, unit_of
 from ConformalBoundsLib.report.names import plain_name
-from ConformalBoundsLib.workflow.calibration.case_bounds import (
-    CaseBounds,
-    MetricBounds,
-    refusals_in_words,
-)
+from ConformalBoundsLib.workflow.calibration.case_bounds import CaseBounds, MetricBounds
 from ConformalBoundsLib.workflow.calibration.own_plan import AS_GIVEN
+from ConformalBoundsLib.workflow.calibration.reasons import refusals_in_words
 from ConformalBoundsLib.workflow.folders.hand_changes import NOT_APPLIED
 from ConformalBoundsLib.workflow.folders.steered import Steering
 from ConformalBoundsLib.workflow.protocol.limits import EXCEEDED, MET

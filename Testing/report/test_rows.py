@@ -3,8 +3,9 @@ import pytest
 
 from ConformalBoundsLib.report import html, rows
 from ConformalBoundsLib.report.names import plain_names
+from ConformalBoundsLib.workflow.calibration.answer import answer
 from ConformalBoundsLib.workflow.calibration.calibration import Calibration, Patient
-from ConformalBoundsLib.workflow.calibration.case_bounds import Case, answer
+from ConformalBoundsLib.workflow.calibration.case import Case
 
 HEART = "Heart:Volume[cc]"
 

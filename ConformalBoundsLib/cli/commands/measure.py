@@ -68,8 +68,8 @@ def measure(
     from ConformalBoundsLib.formats.plans.treatments import TreatmentFiles
     from ConformalBoundsLib.metrics.functions import functions_for
     from ConformalBoundsLib.report.tables import aligned, measured_columns
-    from ConformalBoundsLib.workflow.calibration.case_bounds import refusals_in_words
     from ConformalBoundsLib.workflow.calibration.own_plan import OwnPlan
+    from ConformalBoundsLib.workflow.calibration.reasons import refusals_in_words
     from ConformalBoundsLib.workflow.pipeline import contour_and_plan
     from ConformalBoundsLib.workflow.pipeline.measure import assess, measure_own_plan
 

@@ -16,7 +16,7 @@ from ConformalBoundsLib.formats.scans.folder import stored_scan
 from ConformalBoundsLib.formats.settings import from_mapping
 from ConformalBoundsLib.progress import Progress
 from ConformalBoundsLib.workflow.bound.drawn import find_changes
-from ConformalBoundsLib.workflow.calibration.case_bounds import Edit
+from ConformalBoundsLib.workflow.calibration.case import Edit
 from ConformalBoundsLib.workflow.execution.local import local_executor, run_all
 from ConformalBoundsLib.workflow.folders.result import MANIFEST, Result
 from ConformalBoundsLib.workflow.folders.samples import (

@@ -18,8 +18,10 @@ from ConformalBoundsLib.formats.inputs import Input, input_kind
 from ConformalBoundsLib.formats.roles import ImageKey, Role
 from ConformalBoundsLib.formats.tables.files import read_table
 from ConformalBoundsLib.progress import Progress, silent
+from ConformalBoundsLib.workflow.calibration.answer import limits_for
 from ConformalBoundsLib.workflow.calibration.calibration import Calibration
-from ConformalBoundsLib.workflow.calibration.case_bounds import Case, CaseBounds, limits_for
+from ConformalBoundsLib.workflow.calibration.case import Case
+from ConformalBoundsLib.workflow.calibration.case_bounds import CaseBounds
 from ConformalBoundsLib.workflow.folders import result as results
 from ConformalBoundsLib.workflow.folders.identity import identity_of_table, merged
 from ConformalBoundsLib.workflow.folders.output_kinds import RESULT

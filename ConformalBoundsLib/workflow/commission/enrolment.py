@@ -16,8 +16,8 @@ from ConformalBoundsLib.formats.roles import Role
 from ConformalBoundsLib.formats.scans.folder import write_scan
 from ConformalBoundsLib.formats.structures.segmentations import read_shares
 from ConformalBoundsLib.formats.volume_files import is_volume_file, stem
-from ConformalBoundsLib.workflow.calibration.case_bounds import refusals_in_words
 from ConformalBoundsLib.workflow.calibration.own_plan import OwnPlan
+from ConformalBoundsLib.workflow.calibration.reasons import refusals_in_words
 from ConformalBoundsLib.workflow.commission.full_scans import truth_image
 from ConformalBoundsLib.workflow.commission.resume import discard_damaged
 from ConformalBoundsLib.workflow.commission.survey import Offer, scan_beside_ct

@@ -12,7 +12,7 @@ from ConformalBoundsLib.formats.roles import ImageKey, Role
 from ConformalBoundsLib.formats.tables.files import write_table
 from ConformalBoundsLib.metrics.functions import functions_for
 from ConformalBoundsLib.progress import Progress, silent
-from ConformalBoundsLib.workflow.calibration.case_bounds import refusals_in_words, without_repeats
+from ConformalBoundsLib.workflow.calibration.reasons import refusals_in_words, without_repeats
 from ConformalBoundsLib.workflow.commission.enrolment import (
     EnrolTask,
     find_patients,

@@ -13,12 +13,14 @@ from ConformalBoundsLib.formats.files import Json, JsonFormat, damage_reported
 from ConformalBoundsLib.formats.images import read_image
 from ConformalBoundsLib.formats.inputs import MANIFESTS, Input
 from ConformalBoundsLib.formats.roles import ImageKey, Role
+from ConformalBoundsLib.workflow.calibration.answer import answer
 from ConformalBoundsLib.workflow.calibration.calibration import (
     Calibration,
     load_calibration,
     save_calibration,
 )
-from ConformalBoundsLib.workflow.calibration.case_bounds import Case, CaseBounds, Edit, answer
+from ConformalBoundsLib.workflow.calibration.case import Case, Edit
+from ConformalBoundsLib.workflow.calibration.case_bounds import CaseBounds
 from ConformalBoundsLib.workflow.calibration.cohort_range import traits_of
 from ConformalBoundsLib.workflow.folders import reviews as reviewing
 from ConformalBoundsLib.workflow.folders.hand_changes import (

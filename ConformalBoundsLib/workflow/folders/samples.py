@@ -9,8 +9,8 @@ from ConformalBoundsLib.errors import UserError
 from ConformalBoundsLib.formats.files import Json, JsonFormat, damage_reported
 from ConformalBoundsLib.formats.roles import ImageKey, Role
 from ConformalBoundsLib.formats.tables.rows import Rows
-from ConformalBoundsLib.workflow.calibration.case_bounds import without_repeats
 from ConformalBoundsLib.workflow.calibration.cohort_range import typical
+from ConformalBoundsLib.workflow.calibration.reasons import without_repeats
 
 Item = TypeVar("Item")
 RECORD = JsonFormat("measurements", 2)

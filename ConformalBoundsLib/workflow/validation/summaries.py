@@ -10,7 +10,7 @@ from ConformalBoundsLib.conformal.intervals import DEFAULT_METHOD, METHODS
 from ConformalBoundsLib.conformal.ranks import exact, rank
 from ConformalBoundsLib.conformal.retrieval import retrieve
 from ConformalBoundsLib.formats.files import Json
-from ConformalBoundsLib.workflow.calibration.case_bounds import limits_for
+from ConformalBoundsLib.workflow.calibration.answer import limits_for
 from ConformalBoundsLib.workflow.folders.samples import Measurements
 from ConformalBoundsLib.workflow.protocol.limits import CANNOT_TELL, MET, Limits, verdict
 from ConformalBoundsLib.workflow.validation.baseline import AS_PUBLISHED, SORTED

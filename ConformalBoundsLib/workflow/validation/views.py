@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from ConformalBoundsLib.workflow.calibration.case_bounds import limits_for
+from ConformalBoundsLib.workflow.calibration.answer import limits_for
 from ConformalBoundsLib.workflow.protocol.limits import CANNOT_TELL, verdict
 from ConformalBoundsLib.workflow.validation.summaries import MAIN, Rows, finite, limit_name
 from ConformalBoundsLib.workflow.validation.trials import Group, Trial, run_trial

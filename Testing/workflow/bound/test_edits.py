@@ -9,8 +9,9 @@ import pydicom
 import pytest
 import SimpleITK as sitk
 
+from ConformalBoundsLib.workflow.calibration.answer import answer
 from ConformalBoundsLib.workflow.calibration.calibration import load_calibration
-from ConformalBoundsLib.workflow.calibration.case_bounds import Edit, answer
+from ConformalBoundsLib.workflow.calibration.case import Edit
 from ConformalBoundsLib.workflow.folders.result import load_result, record_review
 from Testing.label_maps import cut_heart, edit_label_map
 from Testing.support import RIGHT, contents, folder_of, invoke, refusal, run
