@@ -34,7 +34,13 @@ def _start_worker(threads: int, temporary_folder: str) -> None:
     for library in ("NUMBA", "OMP", "OPENBLAS", "MKL"):
         os.environ[f"{library}_NUM_THREADS"] = str(threads)
     os.environ["ITK_GLOBAL_DEFAULT_NUMBER_OF_THREADS"] = str(threads)
+    # A script's own imports have run already, and those libraries have counted the cores.
     threadpool_limits(threads)
+    if numba := sys.modules.get("numba"):
+        numba.config.reload_config()
+        numba.set_num_threads(threads)
+    if itk := sys.modules.get("SimpleITK"):
+        itk.ProcessObject.SetGlobalDefaultNumberOfThreads(threads)
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     threading.Thread(target=_exit_with_parent, daemon=True).start()
 
