@@ -17,6 +17,7 @@ from ConformalBoundsLib.workflow.folders.result import Result
 
 MODULE, VERSION = "ConformalBounds", 2
 FILES = {"manifest": results.MANIFEST, "calibration": results.CALIBRATION, "reviews": reviews.FILE}
+EDITED_SINCE = "The contours were edited after this scene was saved. Open the result's folder."
 Opened = TypeVar("Opened")
 
 
@@ -79,10 +80,17 @@ class State:
         files = {name: base64.b64decode(t) for key, name in FILES.items() if (t := vars(self)[key])}
         result = replace(open_copies(files, results.load_result), folder=Path(self.folder))
         result = replace(result, hand_changes=self.hand_changes.split())
-        with suppress(UserError):  # the folder is elsewhere, or holds another result
-            now = results.reloaded(result)
-            result = replace(result, reviews=now.reviews, hand_changes=now.hand_changes)
+        with suppress(UserError):  # the folder is elsewhere
+            result = _with_later_changes(result, results.load_result(result.folder))
         return replace(result, is_out_of_date=self.out_of_date)
+
+
+def _with_later_changes(saved: Result, now: Result) -> Result:
+    if now.digest != saved.digest:  # the folder holds another case
+        return saved
+    doubts = [*saved.case.doubts, *([] if now.edit_folder == saved.edit_folder else [EDITED_SINCE])]
+    case = replace(saved.case, doubts=doubts)
+    return replace(saved, case=case, reviews=now.reviews, hand_changes=now.hand_changes)
 
 
 def load_state(scene: Any) -> State:
