@@ -85,6 +85,7 @@ class Beam:
     tray_factor: float = 1.0
     stated_dose: StatedDose | None = None
     is_split_stated: bool = True
+    fraction_group: int = 1
 
     @property
     def meterset_mu(self) -> float:
@@ -103,6 +104,11 @@ class Plan:
     label: str
     beams: tuple[Beam, ...]
     prescription_gy: float | None = None
+
+    @property
+    def fractions_by_group(self) -> list[int]:
+        """Nothing says whether several groups are given in the same sessions."""
+        return list({beam.fraction_group: beam.fractions for beam in self.beams}.values())
 
     def moved(self, rigid: Array) -> "Plan":
         """In another frame of reference. `rigid` is the 4 × 4 matrix that takes points there."""

@@ -12,6 +12,7 @@ from ConformalBoundsLib.volume import triple
 
 LOWEST_MV, HIGHEST_MV, HIGHEST_UNFLATTENED_MV = 6, 18, 10
 TYPICAL_TRAY_FACTOR = 0.97
+LEAST_MOTORISED_DEG = 50  # the typical factor is that of a 60° wedge
 ACCESSORIES = {
     "a compensator": ("CompensatorSequence", "NumberOfCompensators"),
     "a bolus": ("ReferencedBolusSequence", "NumberOfBoli"),
@@ -32,6 +33,10 @@ def read_beam(
     flattened, wedge, blocks = _is_flattened(beam), _wedge(beam), _blocks(beam)
     stated_dose = _stated_dose(reference)
     points, is_split_stated = control_points(beam, float(reference.BeamMeterset), position)
+    if wedge and wedge.kind in ("dynamic", "virtual"):
+        jaws_mm = [(point.jaws_x_mm, point.jaws_y_mm) for point in points]
+        if np.ptp(jaws_mm, axis=0).max() > 1:  # which may be the wedge itself, stated again
+            raise NotModelled("a dynamic wedge together with moving jaws")
     if not is_split_stated and stated_dose is None:
         raise BeamProblem("does not say how many monitor units have the wedge in")
     return Beam(
@@ -113,6 +118,8 @@ def _wedge(beam: pydicom.Dataset) -> Wedge | None:
         case "STANDARD":
             return Wedge("physical", *described)
         case "MOTORIZED":
+            if angle < LEAST_MOTORISED_DEG and not factor:  # the whole beam's angle, perhaps
+                raise NotModelled(f"a motorised wedge of {angle:g}° with no wedge factor")
             return Wedge("motorised", *described)
         case "DYNAMIC":
             return Wedge("virtual" if "VW" in name.upper() else "dynamic", *described)

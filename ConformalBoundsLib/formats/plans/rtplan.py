@@ -1,6 +1,6 @@
 """Read a DICOM RTPLAN. What the dose engine does not model is refused by name."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import pydicom
@@ -33,7 +33,7 @@ def read_plan(path: Path) -> PlanFile:
         if len(described) < len(dataset.BeamSequence):
             raise UserError(f"{path} gives two beams the same number. Export it again.")
         beams, used = [], set()
-        for group in dataset.FractionGroupSequence:
+        for count, group in enumerate(dataset.FractionGroupSequence, start=1):
             references = nested_items(group, "ReferencedBeamSequence")
             if len(references) < int(group.get("NumberOfBeams") or 0):
                 raise ValueError("a fraction group lacks some of its beams")
@@ -44,7 +44,8 @@ def read_plan(path: Path) -> PlanFile:
                 used.add(number)
                 try:
                     _check_radiation(beam)
-                    beams.append(read_beam(beam, reference, group, _position(dataset, beam)))
+                    read = read_beam(beam, reference, group, _position(dataset, beam))
+                    beams.append(replace(read, fraction_group=count))
                 except NotModelled as error:
                     raise UserError(
                         f"Beam '{_name(beam)}' of {path} uses {error}, which the dose engine "

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -10,7 +11,7 @@ import numpy as np
 import pydicom
 
 from ConformalBoundsLib.errors import UserError
-from ConformalBoundsLib.formats.dicom.files import nested_items
+from ConformalBoundsLib.formats.dicom.files import DAMAGE, nested_items
 from ConformalBoundsLib.formats.images import Image
 from ConformalBoundsLib.formats.structures import slabs
 from ConformalBoundsLib.formats.structures.contours import rasterised
@@ -18,6 +19,8 @@ from ConformalBoundsLib.volume import Array, Volume
 
 FLAT_WITHIN_MM = 0.15
 SAME_DIRECTION = 2e-4  # in radians: a tenth of a millimetre across a patient
+DENSITIES = ("REL_ELEC_DENSITY", "REL_MASS_DENSITY")  # the first that is stated counts
+BESIDE_THE_BODY = {"BOLUS": 1.0, "SUPPORT": None, "FIXATION": None}  # where none is stated
 AXIAL = np.array([0.0, 0.0, 1.0])
 
 
@@ -65,6 +68,24 @@ def _points_mm(item: pydicom.Dataset) -> Array | None:
     return points if (np.abs(points) < 1e5).all() else None
 
 
+def _densities(dataset: pydicom.Dataset) -> dict[int, float | None]:
+    """By ROI number, relative to water (DICOM PS3.3 C.8.8.8)."""
+    found: dict[int, float | None] = {}
+    for item in nested_items(dataset, "RTROIObservationsSequence"):
+        with suppress(*DAMAGE):  # the contours are of use without it
+            number, kind = int(item.ReferencedROINumber), item.get("RTROIInterpretedType")
+            if kind in BESIDE_THE_BODY:
+                found.setdefault(number, BESIDE_THE_BODY[kind])
+            stated = {
+                own.get("ROIPhysicalProperty"): own.get("ROIPhysicalPropertyValue")
+                for own in nested_items(item, "ROIPhysicalPropertiesSequence")
+            }
+            values = [float(own) for key in DENSITIES if (own := stated.get(key)) is not None]
+            if values and np.isfinite(values[0]):
+                found[number] = max(values[0], 0.0)
+    return found
+
+
 class Rtstruct:
     def __init__(self, path: Path, dataset: pydicom.Dataset, image: Image | None) -> None:
         self._path, self._image = path, image
@@ -86,6 +107,12 @@ class Rtstruct:
                 "Export one CT's structures."
             )
         self.frame_of_reference: str | None = frames.pop() if frames else None
+        stated = _densities(dataset)
+        self.densities = {
+            name: stated[number]
+            for number, name in self.names
+            if number in stated and any(c.kind != "POINT" for c in self._contours[number])
+        }
 
     def structure(self, number: int, name: str) -> Volume | None:
         what, contours = f"'{name}' in {self._path}", self._contours[number]

@@ -19,11 +19,16 @@ Reader = Callable[[], Volume | None]
 
 @dataclass(frozen=True, eq=False)
 class StructureSet:
-    """Structures by the file's own names. Each is read when it is first asked for."""
+    """Structures by the file's own names. Each is read when it is first asked for.
+
+    Only an RTSTRUCT has `densities`. They are relative to water, and None for a couch or an
+    immobilisation device that states none.
+    """
 
     path: Path
     readers: dict[str, list[Reader]]
     identity: dict[str, str] = field(default_factory=dict)
+    densities: dict[str, float | None] | None = None
 
     def structure(self, name: str) -> Volume:
         if len(self.readers[name]) > 1:
@@ -51,10 +56,10 @@ def read_structures(path: Path, image: Image | None = None) -> StructureSet:
     if path.name.lower().endswith((".nrrd", ".nhdr", ".nii", ".nii.gz", ".mha")):
         return StructureSet(path, _by_name(read_segmentation(path)))
     with dicom_object(path) as dataset:
-        identity = identity_of(dataset)
+        identity, densities = identity_of(dataset), None
         if dataset.Modality == "RTSTRUCT":
             file = Rtstruct(path, dataset, image)
-            names, read = file.names, partial(file.structure)
+            names, read, densities = file.names, partial(file.structure), file.densities
             if file.frame_of_reference:
                 identity["FrameOfReferenceUID"] = file.frame_of_reference
         elif dataset.Modality == "SEG":
@@ -66,4 +71,4 @@ def read_structures(path: Path, image: Image | None = None) -> StructureSet:
                 "Structures must be RTSTRUCT, SEG or .seg.nrrd."
             )
     pairs = ((name, partial(read, number, name)) for number, name in names)
-    return StructureSet(path, _by_name(pairs), identity)
+    return StructureSet(path, _by_name(pairs), identity, densities)

@@ -49,7 +49,9 @@ class ShownPlan:
 
     @cached_property
     def _body(self) -> Volume:
-        return self.structures[find_structure(BODY, self.structures, {}) or BODY]
+        """A metric may add the clinic's own name for it, such as External."""
+        name = BODY if BODY in self.structures else find_structure(BODY, self.structures, {})
+        return self.structures[name or BODY]
 
     @cached_property
     def in_body_gy(self) -> Volume:
@@ -81,7 +83,7 @@ class ShownPlan:
         return np.array(self.isocentres_mm[0])
 
     def lines(self) -> list[str]:
-        fractions = max(beam.fractions for beam in self.plan.beams)
+        fractions = " + ".join(map(str, self.plan.fractions_by_group))
         dose = f"{self.prescription_gy:g} Gy" if self.prescription_gy else "no stated prescription"
         coverage = list(map(self._coverage, target_names(self.structures)))
         return [

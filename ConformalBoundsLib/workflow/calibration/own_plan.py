@@ -23,6 +23,8 @@ class OwnPlan:
     For the others, and for all if the two doses are unlike, they come from
     scaling our dose by `factors`. `agreement` has the gamma test.
     `generic` names the settings under `[dose.linac]` that the plan needs and the protocol lacks.
+    `with_densities` has our values with the couch, bolus and overrides that the structures state.
+    The shifts cover those too. `density_fault` says why they could not be calculated.
     """
 
     label: str
@@ -31,9 +33,13 @@ class OwnPlan:
     agreement: dict[str, float] = field(default_factory=dict)
     generic: list[str] = field(default_factory=list)
     factors: list[float] = field(default_factory=list)
+    with_densities: dict[str, float] = field(default_factory=dict)
+    density_fault: str = ""
 
     def could_change(self, metric: str, ends: Interval, limits: Limits) -> bool:
         """Whether the engine's error could change the verdict."""
+        if self.density_fault and metric in self.shifts:
+            return True
         shifted = (Interval(ends.lower + s, ends.upper + s) for s in self.shifts.get(metric, ()))
         return any(verdict(other, limits) != verdict(ends, limits) for other in shifted)
 
@@ -53,6 +59,15 @@ class OwnPlan:
             f"{name} is {ours:.2f} by our engine, and {theirs:.2f} by your planning system."
             for name, (ours, theirs) in self.compared.items()
         ]
+        lines += [
+            f"{name} is {value:.2f} with the stated couch, bolus and densities."
+            for name, value in self.with_densities.items()
+        ]
+        if self.density_fault:
+            lines.append(
+                "A stated couch, bolus or density could not be used, so no dose has a verdict. "
+                f"{self.density_fault}"
+            )
         if self.factors:
             low, high = self.factors
             fact, remedy = (

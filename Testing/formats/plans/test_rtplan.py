@@ -97,6 +97,7 @@ def test_an_arc_of_two_control_points_turns_the_stated_way(read, end, direction,
             "SRS",
         ),
         ({"WedgeSequence": [_item(**WEDGE), _item(**WEDGE)]}, "two wedges"),
+        ({"WedgeSequence": [_item(**WEDGE | {"WedgeType": "MOTORIZED"})]}, "motorised.*30°"),
         ({"NumberOfWedges": 1}, "wedge that is not described"),
         ({"NumberOfBlocks": 1}, "block that is not described"),
         ({"NumberOfControlPoints": 3}, "lacks some of its control points"),
@@ -126,6 +127,12 @@ def test_what_is_not_modelled_or_not_whole_is_refused_by_name(read, attributes, 
 def test_a_plan_of_another_kind_is_refused_by_name(read, attributes, word):
     with pytest.raises(UserError, match=word):
         read(open_beam(), **attributes)
+
+
+def test_a_dynamic_wedge_is_not_counted_twice_if_the_plan_moves_its_jaw(read):
+    points = [point(0, 0, **SQUARE), point(1, ASYMY=(45, 50))]
+    with pytest.raises(UserError, match="dynamic wedge together with moving jaws"):
+        read(beam(points, WedgeSequence=[_item(**WEDGE | {"WedgeType": "DYNAMIC"})]))
 
 
 def test_a_plan_cut_anywhere_is_refused_or_reads_the_same(tmp_path):

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
@@ -11,7 +12,9 @@ from scipy.spatial.transform import Rotation
 
 from ConformalBoundsLib.formats.doses.files import read_dose, write_dose
 from ConformalBoundsLib.formats.images import write_image
+from ConformalBoundsLib.report.plan.summary import shown_plan
 from ConformalBoundsLib.volume import Volume
+from ConformalBoundsLib.workflow.folders.result import load_result
 from Testing.plan_files import open_beam, pelvis, write_pelvis, write_plan, write_registration
 from Testing.rt_files import FRAME, ring, write_rtstruct
 from Testing.support import (
@@ -206,6 +209,12 @@ def test_a_registration_brings_a_plan_from_another_frame(pelvises, case):
 
 def test_an_export_has_a_copy_of_the_plan_that_gives_its_dose(pelvises, tmp_path):
     assert_exported_whole(pelvises.result, pelvises.case, tmp_path)
+
+
+def test_a_plan_is_shown_beside_a_metric_of_the_clinics_name_for_the_body(pelvises):
+    shown = shown_plan(load_result(pelvises.result))
+    both = replace(shown, structures=shown.structures | {"External": shown.structures["Body"]})
+    assert both.lines() == shown.lines()
 
 
 def test_the_dose_follows_tissue_beyond_the_contoured_body(case):

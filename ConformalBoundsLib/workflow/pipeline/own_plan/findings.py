@@ -24,6 +24,7 @@ from ConformalBoundsLib.volume import AIR_HU, Array, Grid, Volume, triple
 from ConformalBoundsLib.workflow.pipeline.check_image import hu_doubts
 from ConformalBoundsLib.workflow.pipeline.contour_and_plan import ContoursAndDose, PatientData
 from ConformalBoundsLib.workflow.pipeline.own_plan import check_fit
+from ConformalBoundsLib.workflow.pipeline.own_plan.densities import with_stated_densities
 from ConformalBoundsLib.workflow.protocol.settings import Protocol
 
 DENSITY_VOXEL_MM = 2.5
@@ -47,6 +48,7 @@ class UnderOwnPlan(ContoursAndDose):
         super().__init__(own, protocol, device)
         self.treatment = treatment
         self.recalculated: Volume | None = None
+        self._uses_prescription = False
 
     def with_dose(self, dose_gy: Volume) -> "UnderOwnPlan":
         other = copy.copy(self)
@@ -61,6 +63,20 @@ class UnderOwnPlan(ContoursAndDose):
             self.recalculated = _reaching(dose, self.image.grid)
         return self.recalculated
 
+    def dose_with_stated_densities(self) -> Volume | None:
+        """On the grid of the dose. None if the structures state no couch, bolus or density."""
+        structures, settings = self.treatment.structures, self._protocol.dose
+        if not (structures and structures.densities):
+            return None
+        density = with_stated_densities(self._density, self._hu, structures, settings)
+        dose = _reaching(plan_dose(self.plan, density, settings), self.image.grid)
+        return dose.resampled(self.dose_gy.grid, outside=0)
+
+    @property
+    def prescription_gy(self) -> float:
+        self._uses_prescription = True
+        return self._prescription.dose_gy
+
     @property
     def own_dose(self) -> Volume | None:
         return self.recalculated
@@ -74,6 +90,12 @@ class UnderOwnPlan(ContoursAndDose):
         if self.recalculated is None:
             return []
         doubts = [] if all(beam.is_split_stated for beam in self.plan.beams) else [ESTIMATED_SPLIT]
+        used, stated = self._protocol.dose.given_prescription_gy, self.plan.prescription_gy
+        if self._uses_prescription and used and stated and abs(used / stated - 1) > 0.01:
+            doubts.append(
+                f"The plan prescribes {stated:g} Gy, but metrics in % are of the protocol's "
+                f"{used:g} Gy. Check which is right, or write them in Gy."
+            )
         doubts += check_fit.clipping_doubts(self.recalculated, self.body, self._seen)
         return doubts + check_fit.outline_doubts(self._outline, self._tissue, self._hu, self._seen)
 
@@ -123,14 +145,13 @@ class UnderOwnPlan(ContoursAndDose):
 
     @property
     def _prescription(self) -> Prescription:
-        """The protocol's, or else the plan's own."""
+        """The protocol's dose counts before the plan's, but the plan's fractions count first."""
         settings, plan = self._protocol.dose, self.treatment.plan
-        fractions = {beam.fractions for beam in plan.beams}
+        fractions, *other_groups = plan.fractions_by_group
         settings = replace(
             settings,
             given_prescription_gy=settings.given_prescription_gy or plan.prescription_gy or 0,
-            given_fractions=settings.given_fractions
-            or (min(fractions) if len(fractions) == 1 else 0),
+            given_fractions=settings.given_fractions if other_groups else fractions,
         )
         return Prescription(settings, is_given=True)
 

@@ -24,6 +24,7 @@ from ConformalBoundsLib.workflow.pipeline.check_overlay import (
     common_identity,
 )
 from ConformalBoundsLib.workflow.pipeline.contour_and_plan import ContoursAndDose, PatientData
+from ConformalBoundsLib.workflow.pipeline.own_plan.densities import density_notes
 from ConformalBoundsLib.workflow.protocol.settings import Protocol
 
 BEYOND_ISOCENTRE_MM = 60.0
@@ -31,6 +32,7 @@ UNLINKED = (
     "No frame of reference links the plan to the image, so their coordinates are taken to be "
     "the same."
 )
+SAME_FRAME = "The plan and the image share a frame of reference, so the registration was not used."
 
 
 def open_treatment(files: TreatmentFiles, identity: Identity, ct: Image | None = None) -> Treatment:
@@ -45,12 +47,20 @@ def open_treatment(files: TreatmentFiles, identity: Identity, ct: Image | None =
     parts = {part.path: part.identity for part in (plan, structures, *doses) if part}
     common_identity(parts | {Path("the image"): {k: v for k, v in identity.items() if k != FRAME}})
     dose_gy, notes = total_gy(doses) if doses else (None, [])
+    notes += density_notes(structures or None, has_dose=bool(doses))
     treatment = Treatment(plan.plan, structures or None, dose_gy, (*plan.notes, *notes))
     own_frame = next(filter(None, (part.get(FRAME) for part in parts.values())), None)
     if not (frame and own_frame):
+        if files.registration:
+            raise UserError(
+                f"{files.registration} cannot be applied, because the "
+                f"{'plan' if frame else 'image'} states no frame of reference. Give the DICOM "
+                "files, or leave out the registration if the plan already lies on the image."
+            )
         return replace(treatment, notes=(*treatment.notes, UNLINKED))
     if frame == own_frame:
-        return treatment
+        unused = [SAME_FRAME] if files.registration else []
+        return replace(treatment, notes=(*treatment.notes, *unused))
     if files.registration is None:
         raise UserError(
             f"{files.plan} is in another frame of reference than the image. Give the plan of this "
