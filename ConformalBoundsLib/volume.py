@@ -12,6 +12,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ConformalBoundsLib.separable import filtered
+
 Array = NDArray[Any]
 Triple = tuple[float, float, float]
 Box = tuple[slice, ...]
@@ -85,6 +87,18 @@ class Grid:
             for a in range(3)
         ]
 
+    def shared_voxels(self, other: "Grid") -> tuple[Box, Box] | None:
+        """Where each grid has the voxels that both have, if they are parts of one lattice."""
+        shift = np.subtract(other.origin_mm, self.origin_mm) / self.spacing_mm
+        drift = (np.divide(other.spacing_mm, self.spacing_mm) - 1) * other.shape
+        if max(np.abs(shift - np.rint(shift)).max(), np.abs(drift).max()) > 1e-9:
+            return None
+        shift = np.rint(shift).astype(int)
+        low, high = np.maximum(shift, 0), np.minimum(shift + other.shape, self.shape)
+        if (high <= low).any():
+            return None
+        return tuple(map(slice, low, high)), tuple(map(slice, low - shift, high - shift))
+
     def coarsened(self, spacing_mm: float) -> "Grid":
         """The same region at this spacing, or at its own along axes that are coarser already."""
         if min(self.spacing_mm) >= spacing_mm * 0.999:
@@ -114,10 +128,12 @@ class Volume:
         """Average onto coarser axes and interpolate linearly onto finer ones."""
         if grid == self.grid:
             return self
-        values = self.values.astype(np.float32) - np.float32(outside)
-        for weights in self.grid.weights_onto(grid):
-            values = np.tensordot(values, weights, axes=(0, 1))
-        return Volume(values + np.float32(outside), grid)
+        if shared := self.grid.shared_voxels(grid):
+            values = np.full(grid.shape, outside, np.float32)
+            values[shared[1]] = self.values[shared[0]]
+            return Volume(values, grid)
+        along_x, along_y, along_z = self.grid.weights_onto(grid)
+        return Volume(filtered(self.values, along_x, along_y, along_z, outside), grid)
 
     def rebinned(self, grid: Grid) -> "Volume":
         """Resample shares of a structure, which are zero beyond the grid, keeping their sum."""
@@ -150,7 +166,8 @@ def resampling_weights(old: Array, old_step: float, new: Array, new_step: float)
 def bounding_box(mask: Array, margin: int = 0) -> Box:
     """The slices that hold every true voxel of a mask that has some, and a margin."""
     box = []
-    for axis in range(mask.ndim):
-        filled = np.flatnonzero(mask.any(axis=tuple(a for a in range(mask.ndim) if a != axis)))
+    while mask.ndim:
+        filled = np.flatnonzero(mask.reshape(len(mask), -1).any(axis=1))
         box.append(slice(max(int(filled[0]) - margin, 0), int(filled[-1]) + margin + 1))
+        mask = np.asarray(mask[box[-1]].any(axis=0))
     return tuple(box)

@@ -4,8 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import ndimage, spatial
 
-from ConformalBoundsLib.filters import ACROSS, IN_SLICE, blurred, grown, within_hull
-from ConformalBoundsLib.volume import Grid
+from ConformalBoundsLib.filters import ACROSS, IN_SLICE, blurred, grown, grown_in_box, within_hull
+from ConformalBoundsLib.volume import Grid, Volume
 
 SHAPES = st.tuples(*[st.integers(1, 9)] * 3)
 
@@ -34,3 +34,21 @@ def test_a_hull_is_qhulls_to_within_its_few_sides(seed):
     beyond = (np.moveaxis(np.indices((40, 30)), 0, -1) @ sides[:, :2].T + sides[:, 2]).max(axis=2)
     assert found[beyond <= 0, 0].all() and not found[beyond > 3, 0].any()
     assert not found[..., 1].any()
+
+
+@given(SHAPES, st.tuples(*[st.integers(0, 3)] * 3))
+def test_growing_by_a_box_is_scipys_maximum_filter(shape, reach):
+    mask = np.random.default_rng(0).random(shape) < 0.05
+    expected = ndimage.maximum_filter(mask, [2 * count + 1 for count in reach], mode="constant")
+    assert (grown_in_box(mask, reach) == expected).all()
+
+
+@pytest.mark.parametrize("shift_mm", [(4, -6, 3), (1.3, -0.4, 70), (500, 0, 0)])
+def test_resampling_a_large_image_is_scipys_linear_interpolation(shift_mm):
+    values, spacing = np.random.default_rng(0).random((21, 37, 70)), np.array([2, 2, 3])
+    new = Grid((25, 40, 75), (2, 2, 3), shift_mm)
+    found = Volume(values, Grid(values.shape, (2, 2, 3), (0, 0, 0))).resampled(new, -5).values
+    at = np.indices(new.shape) + (shift_mm / spacing)[:, None, None, None]
+    beyond = np.maximum(-at, at + 1 - np.reshape(values.shape, (3, 1, 1, 1))).max(axis=0) > 0.5
+    expected = ndimage.map_coordinates(values, at, order=1, mode="nearest")
+    assert found == pytest.approx(np.where(beyond, -5, expected), abs=1e-5)

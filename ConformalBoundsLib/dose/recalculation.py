@@ -5,7 +5,6 @@ from dataclasses import dataclass, field, replace
 from functools import lru_cache
 
 import numpy as np
-from scipy import ndimage
 
 from ConformalBoundsLib.dose.engine import FLUENCE_MM, calibrated_engine, sample, wide_fan
 from ConformalBoundsLib.dose.fluence import Exposure, exposures
@@ -14,7 +13,7 @@ from ConformalBoundsLib.dose.plan import Beam, Plan
 from ConformalBoundsLib.dose.pose import Pose
 from ConformalBoundsLib.dose.settings import DoseSettings
 from ConformalBoundsLib.dose.transport.fan import Medium
-from ConformalBoundsLib.filters import ramp
+from ConformalBoundsLib.filters import grown, ramp
 from ConformalBoundsLib.volume import Array, Grid, Volume, bounding_box, triple
 
 DOSE_VOXEL_MM = 3.0
@@ -35,8 +34,8 @@ def plan_dose(plan: Plan, density: Volume, settings: DoseSettings) -> Volume:
     """In Gy for all fractions, wherever the density is above zero."""
     grid = _dose_grid(density.grid, plan.beams[0].control_points[0].pose)
     # Dose goes a little beyond the skin, so that interpolating it never mixes in empty voxels.
-    body = ndimage.binary_dilation(density.resampled(grid, outside=0).values > 0)
-    points = np.stack([np.broadcast_to(axis, grid.shape)[body] for axis in grid.mesh_mm()])
+    body = grown(density.resampled(grid, outside=0).values > 0)
+    points = grid.points_mm(body)
     dose = np.zeros(grid.shape, np.float32)
     dose[body] = dose_at(plan.beams, Medium(density), points, settings)
     return Volume(dose, grid)

@@ -64,8 +64,11 @@ class DoseSettings:
             )
 
     def density_of(self, hu: Array) -> Array:
-        table = np.array(self.density)
-        return np.asarray(np.interp(hu, table[:, 0], table[:, 1]))
+        """Linear between the table's pairs. A sum of ramps is faster than a search."""
+        density = np.full(hu.shape, self.density[0][1], np.result_type(hu, np.float32))
+        for (low, first), (high, last) in pairwise(self.density):
+            density += (hu.clip(low, high) - low) * ((last - first) / (high - low))
+        return density
 
     @property
     def description(self) -> str:

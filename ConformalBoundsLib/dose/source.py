@@ -1,6 +1,7 @@
 """What a source of dose is given, and what it returns."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Protocol
 
 import numpy as np
@@ -23,7 +24,7 @@ class Thorax:
     heart: Array
     seen: FieldOfView
 
-    @property
+    @cached_property
     def lungs(self) -> Array:
         return np.asarray(self.right_lung + self.left_lung)
 

@@ -24,6 +24,7 @@ SUFFIXES = (
     *(".gipl.gz", ".gipl", ".mrc", ".hdf5"),
 )
 SEGMENTATION_SUFFIX, DOSE_SUFFIX = ".seg.nrrd", ".dose.nrrd"
+COMPRESSION = 2  # ITK's level 1 is hardly faster, and makes a third more bytes
 
 
 def _accept_any_path() -> None:
@@ -153,7 +154,7 @@ def write_volume_file(
         image.SetMetaData(key, text)
     with atomically(path) as partial:
         try:
-            sitk.WriteImage(image, str(partial), useCompression=True, compressionLevel=1)
+            sitk.WriteImage(image, str(partial), useCompression=True, compressionLevel=COMPRESSION)
             del image
             if not _is_whole(partial, values):
                 raise RuntimeError("The file differs from the image.")

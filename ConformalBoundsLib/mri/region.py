@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import ndimage
 
-from ConformalBoundsLib.filters import IN_SLICE, filled_in_slices
+from ConformalBoundsLib.filters import IN_SLICE
 from ConformalBoundsLib.volume import Array
 
 TISSUE_ABOVE = 0.15  # of bright tissue
@@ -16,4 +16,5 @@ def region_of(reconstruction: Array, region: str = "anatomy") -> Array:
     smooth = ndimage.gaussian_filter(reconstruction, (1, 1, 0))
     bright = np.quantile(smooth[smooth >= smooth.mean(dtype=float) * 0.999], 0.9)
     closed = ndimage.binary_dilation(smooth >= TISSUE_ABOVE * bright, IN_SLICE, 2)
-    return np.asarray(ndimage.binary_erosion(filled_in_slices(closed), IN_SLICE, 2, border_value=1))
+    filled = ndimage.binary_fill_holes(closed, IN_SLICE)
+    return np.asarray(ndimage.binary_erosion(filled, IN_SLICE, 2, border_value=1))

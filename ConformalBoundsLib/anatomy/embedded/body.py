@@ -3,16 +3,15 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import ndimage
 
+from ConformalBoundsLib.anatomy.embedded.regions import Parts, filled_in_slices, largest_component
 from ConformalBoundsLib.errors import AnatomyError
 from ConformalBoundsLib.filters import (
     ACROSS,
     blurred,
-    filled_in_slices,
     grown,
-    largest_component,
     ramp,
+    voxels,
     within_hull,
 )
 from ConformalBoundsLib.volume import Array, Grid, Volume
@@ -37,7 +36,7 @@ def find_body(image: Volume) -> Body:
     # Metal and carbon count for no more than tissue, so that a thin dense shell stays thin.
     solid = blurred(ramp(hu, -700, -150), grid, (6, 6, 3))
     core = largest_component(solid > 0.8)
-    if core.sum() * grid.voxel_cc < SMALLEST_BODY_CC:
+    if voxels(core) * grid.voxel_cc < SMALLEST_BODY_CC:
         raise AnatomyError("No Body was found. The image must be a CT of the thorax, in HU.")
     # A thin chest wall is not in the core, so the lungs themselves must hold the hull out.
     holes = filled_in_slices(tissue) & ~tissue
@@ -57,9 +56,7 @@ def find_body(image: Volume) -> Body:
 
 def _parts_within(air: Array, region: Array, grid: Grid, least_share: float) -> Array:
     """The connected parts of `air` with a large volume, and over `least_share`, in the region."""
-    labels, count = ndimage.label(air)
-    within = np.bincount(labels[region & air], minlength=count + 1)
-    chosen = within * grid.voxel_cc > SMALLEST_CAVITY_CC
-    chosen &= within > least_share * np.bincount(labels[air], minlength=count + 1)
-    chosen[0] = False
-    return np.asarray(chosen.take(labels))
+    parts = Parts(air)
+    within = parts.overlaps(region)
+    is_large = within * grid.voxel_cc > SMALLEST_CAVITY_CC
+    return parts.where(is_large & (within > least_share * parts.sizes))

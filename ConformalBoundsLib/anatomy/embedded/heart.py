@@ -6,8 +6,9 @@ The network gives the sac, and each of its voxels votes for the height of the fl
 import numpy as np
 
 from ConformalBoundsLib.anatomy.embedded import network
+from ConformalBoundsLib.anatomy.embedded.regions import largest_component
 from ConformalBoundsLib.errors import AnatomyError
-from ConformalBoundsLib.filters import centre_mm, grown, largest_component, ramp
+from ConformalBoundsLib.filters import centre_mm, grown, profile, ramp
 from ConformalBoundsLib.volume import AIR_HU, Array, Grid, Volume, bounding_box
 
 WINDOW_FROM_LUNGS_MM = np.array([20, -40, -28])
@@ -18,15 +19,21 @@ def find_heart(image: Volume, lungs: Array, body: Array) -> Array:
     """The heart's share of every voxel, given the lungs' and the body's."""
     grid = image.grid
     # Across, the body gives the middle, since one lung may be missing.
-    middle = centre_mm(body * lungs.sum(axis=(0, 1)), grid)[0], *centre_mm(lungs, grid)[1:]
+    middle = (
+        centre_mm(body * profile(lungs, 2).astype(np.float32), grid)[0],
+        *centre_mm(lungs, grid)[1:],
+    )
     logits, top_mm = _sac_and_top(image, middle + WINDOW_FROM_LUNGS_MM)
     near = logits.grid.crop(bounding_box(logits.values > -1, margin=1))
     fine = Grid.covering(near.low_mm, near.high_mm, [network.VOXEL_MM / 2] * 3)
     sac = Volume(ramp(logits.resampled(fine, outside=-10).values, -1, 1), fine).rebinned(grid)
-    air = np.maximum(lungs, ramp(image.values, -400, -700))
-    half_slice = grid.spacing_mm[2] / 2
-    below = ramp(grid.mesh_mm()[2], top_mm + half_slice, top_mm - half_slice)
-    return np.asarray(np.minimum(sac.values, 1 - air) * below)
+    heart = sac.values
+    if heart.any():
+        box, half_slice = bounding_box(heart > 0), grid.spacing_mm[2] / 2
+        air = np.maximum(lungs[box], ramp(image.values[box], -400, -700))
+        below = ramp(grid.crop(box).mesh_mm()[2], top_mm + half_slice, top_mm - half_slice)
+        heart[box] = np.minimum(heart[box], 1 - air) * below
+    return heart
 
 
 def _sac_and_top(image: Volume, centre: Array) -> tuple[Volume, float]:

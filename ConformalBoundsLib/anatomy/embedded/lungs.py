@@ -6,9 +6,8 @@ between voxels but does not change the total.
 """
 
 import numpy as np
-import SimpleITK as sitk
-from scipy import ndimage
 
+from ConformalBoundsLib.anatomy.embedded.regions import Parts
 from ConformalBoundsLib.anatomy.embedded.seeds import (
     AIRWAY,
     LEFT,
@@ -17,6 +16,7 @@ from ConformalBoundsLib.anatomy.embedded.seeds import (
     RIGHT,
     find_seeds,
 )
+from ConformalBoundsLib.anatomy.embedded.watershed import watershed
 from ConformalBoundsLib.anatomy.structures import LUNG_L, LUNG_R, SMALLEST_LUNG_CC
 from ConformalBoundsLib.errors import AnatomyError
 from ConformalBoundsLib.filters import (
@@ -25,6 +25,7 @@ from ConformalBoundsLib.filters import (
     centre_mm,
     grown,
     ramp,
+    voxels,
     within_hull,
 )
 from ConformalBoundsLib.volume import Array, Grid, Volume, bounding_box
@@ -41,10 +42,10 @@ HILA_MM = (80, 50, 70)  # the radii of a region about the middle of the lungs
 def find_lungs(image: Volume, body: Array) -> dict[str, Array]:
     """Each lung's share of every voxel. One may be empty. The mask `body` includes the lungs."""
     air = body & (image.values < AIR_BELOW_HU)
-    if air.sum() * image.grid.voxel_cc < SMALLEST_LUNG_CC:
+    if voxels(air) * image.grid.voxel_cc < SMALLEST_LUNG_CC:
         raise AnatomyError(NO_LUNG)
     box = bounding_box(air, margin=4)
-    inside, air = image.crop(box), air[box]
+    inside, air = Volume(image.values[box].copy(), image.grid.crop(box)), air[box].copy()
     dense = body[box] & (blurred(inside.values.clip(-330, 0), inside.grid, 3) < DENSE_LUNG_BELOW_HU)
     # Blur makes the skin as pale as dense lung, and one leak would lead the flood all round it.
     depth = int(np.ceil(SKIN_MM / image.grid.spacing_mm[0]))
@@ -68,19 +69,14 @@ def find_lungs(image: Volume, body: Array) -> dict[str, Array]:
 
 def _flooded(image: Volume, seeds: Array, air: Array) -> Array:
     """Label each voxel of air by a watershed from the seeds. Air that none reaches is not lung."""
-    parts, count = ndimage.label(air)
-    reached = np.bincount(parts[(seeds == RIGHT) | (seeds == LEFT)], minlength=count + 1) > 0
-    reached[0] = False
-    connected = reached.take(parts)
+    parts = Parts(air)
+    connected = parts.where(parts.overlaps((seeds == RIGHT) | (seeds == LEFT)) > 0)
     # Below the lungs' own level the relief is noise; flat ground is shared out by distance.
     floor_hu = 0.9 * np.median(image.values[connected])
     relief = np.where(connected, np.maximum(image.values, floor_hu) / 20, 0).astype(np.int16)
     # Tissue is one more, highest, basin: it spares the flood from visiting it.
-    markers = np.where(connected, seeds, TISSUE).astype(np.uint8)
-    flooded = sitk.MorphologicalWatershedFromMarkers(
-        sitk.GetImageFromArray(relief), sitk.GetImageFromArray(markers), markWatershedLine=False
-    )
-    owners = np.where(connected, sitk.GetArrayFromImage(flooded), air * np.uint8(OTHER_AIR))
+    markers = np.where(connected, seeds, np.uint8(TISSUE))
+    owners = np.where(connected, watershed(relief, markers), air * np.uint8(OTHER_AIR))
     if (airway := owners == AIRWAY).any():
         box = bounding_box(airway, margin=1)
         _return_strays(owners[box], seeds[box], image.grid.crop(box))
@@ -90,14 +86,11 @@ def _flooded(image: Volume, seeds: Array, air: Array) -> Array:
 def _return_strays(owners: Array, seeds: Array, grid: Grid) -> None:
     """A bronchus can flood a dense lobe before the lung does. Far from its seeds, it gives way."""
     airway = owners == AIRWAY
-    strays, count = ndimage.label(airway & (blurred(seeds == AIRWAY, grid, 5) < 0.01))
-    right, left = (
-        np.bincount(strays[airway & grown(owners == side)], minlength=count + 1)
-        for side in (RIGHT, LEFT)
-    )
-    heirs = np.select([right > left, left > 0], [RIGHT, LEFT], OTHER_AIR)
-    heirs[0] = OTHER_AIR
-    owners[airway] = heirs[strays[airway]]
+    strays = Parts(airway & (blurred(seeds == AIRWAY, grid, 5) < 0.01))
+    right, left = (strays.overlaps(grown(owners == side)) for side in (RIGHT, LEFT))
+    owners[airway] = OTHER_AIR
+    owners[strays.where(left > 0)] = LEFT
+    owners[strays.where(right > left)] = RIGHT
 
 
 def _partial_volumes(image: Volume, owners: Array, body: Array) -> dict[str, Array]:
@@ -106,7 +99,7 @@ def _partial_volumes(image: Volume, owners: Array, body: Array) -> dict[str, Arr
     both = right | left
     # The lung's own density nearby, from voxels that the edge does not reach.
     interior = ramp(blurred(both, grid, 4), 0.8, 0.95) * both
-    typical_hu = np.average(hu, weights=interior + 1e-6 * both)
+    typical_hu = float(np.average(hu[both], weights=interior[both].astype(float) + 1e-6))
     nearby_hu = (blurred(interior * hu, grid, 6) + 0.01 * typical_hu) / (
         blurred(interior, grid, 6) + 0.01
     )

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from scipy.linalg import blas
+from numpy.lib.stride_tricks import sliding_window_view
 
 from ConformalBoundsLib.volume import Array
 
@@ -80,8 +80,8 @@ def predict(hu: Array) -> Array:
 def convolved(x: Array, kernel: Array) -> Array:
     """Correlate [x, y, z, in] with [side, side, side, in, out], with zeros beyond the edge.
 
-    It is fast because, once the padded array is flat, each tap is one matrix product on a slice
-    of it. Nothing is copied.
+    It is fast because, once the padded array is flat, each row of three taps is one matrix product
+    on a slice of it.
     """
     side, (nx, ny, nz, _) = len(kernel), x.shape
     if side == 1:
@@ -89,9 +89,10 @@ def convolved(x: Array, kernel: Array) -> Array:
     # One border of zeros serves both ends of a row, and the extra slab serves the last rows.
     padded = np.pad(x, ((1, 3), (1, 0), (1, 0), (0, 0)))
     flat, count = padded.reshape(-1, x.shape[3]), nx * (ny + 1) * (nz + 1)
+    threes = sliding_window_view(flat.ravel(), 3 * x.shape[3])[:: x.shape[3]].copy()
+    taps = kernel.reshape(3, 3, threes.shape[1], -1)
     total = np.zeros((count, kernel.shape[4]), np.float32)
-    for i, j, k in product(range(side), repeat=3):
-        first = (i * (ny + 1) + j) * (nz + 1) + k
-        rows = flat[first : first + count]
-        blas.sgemm(1, kernel[i, j, k].T, rows.T, beta=1, c=total.T, overwrite_c=True)
+    for i, j in product(range(3), repeat=2):
+        first = (i * (ny + 1) + j) * (nz + 1)
+        total += threes[first : first + count] @ taps[i, j]
     return total.reshape(nx, ny + 1, nz + 1, -1)[:, :ny, :nz]

@@ -1,19 +1,20 @@
 """Voxels that are certainly the right lung, the left lung, the trachea or gas in the gut."""
 
 import numpy as np
-from scipy import ndimage
 
+from ConformalBoundsLib.anatomy.embedded.regions import Parts, largest_component
 from ConformalBoundsLib.errors import AnatomyError
 from ConformalBoundsLib.filters import (
-    IN_SLICE,
     blurred,
     centre_mm,
     grown,
-    largest_component,
+    grown_in_box,
+    profile,
     quantile_mm,
     ramp,
+    voxels,
 )
-from ConformalBoundsLib.volume import Array, Grid, Volume
+from ConformalBoundsLib.volume import Array, Grid, Volume, bounding_box
 
 RIGHT, LEFT, OTHER_AIR, AIRWAY = 1, 2, 3, 4
 OUTWARD = {RIGHT: -1, LEFT: 1}
@@ -31,7 +32,7 @@ def find_seeds(image: Volume, air: Array, body: Array, body_middle_mm: float) ->
     typical_hu = float(np.median(hu[air]))
     dark = air & (hu < 0.75 * typical_hu)
     deep = dark & (blurred(dark, grid, 4) > 0.75)
-    if deep.sum() * grid.voxel_cc < 2 * SMALLEST_SEED_CC:
+    if voxels(deep) * grid.voxel_cc < 2 * SMALLEST_SEED_CC:
         raise AnatomyError(NO_LUNG)
     x, _, z = grid.mesh_mm()
     midline = (quantile_mm(deep, grid, 0, 0.01) + quantile_mm(deep, grid, 0, 0.99)) / 2
@@ -59,14 +60,14 @@ def _lungs(deep: Array, grid: Grid, midline_mm: float, body_middle_mm: float) ->
     x, _, z = grid.mesh_mm()
     sides = {o: deep & (sign * (x - midline_mm) > MIDLINE_BAND_MM) for o, sign in OUTWARD.items()}
     found = {owner: largest_component(side) for owner, side in sides.items()}
-    smaller, larger = sorted(found, key=lambda owner: found[owner].sum())
-    if found[larger].sum() * grid.voxel_cc < SMALLEST_SEED_CC:
+    smaller, larger = sorted(found, key=lambda owner: voxels(found[owner]))
+    if voxels(found[larger]) * grid.voxel_cc < SMALLEST_SEED_CC:
         raise AnatomyError(NO_LUNG)
     middle_mm = quantile_mm(found[larger], grid, 2, 0.5)
-    is_whole = found[smaller].sum() > 0.35 * found[larger].sum()
+    is_whole = voxels(found[smaller]) > 0.35 * voxels(found[larger])
     # Where a lung is gone, there may be gas in the gut, or the other lung may have come across.
-    while (seed := found[smaller]).sum() * grid.voxel_cc >= SMALLEST_SEED_CC:
-        sign, sections = OUTWARD[smaller], seed.sum(axis=(1, 2))
+    while voxels(seed := found[smaller]) * grid.voxel_cc >= SMALLEST_SEED_CC:
+        sign, sections = OUTWARD[smaller], profile(seed, 0)
         reach_mm = sign * (quantile_mm(seed, grid, 0, 0.5 + 0.49 * sign) - body_middle_mm)
         in_band = np.flatnonzero(sign * (x.ravel() - midline_mm) > MIDLINE_BAND_MM)[::sign][0]
         has_come_across = not is_whole and sections[in_band] > 0.8 * sections.max()
@@ -79,9 +80,8 @@ def _lungs(deep: Array, grid: Grid, midline_mm: float, body_middle_mm: float) ->
 
 def _sealed(air: Array, body: Array) -> Array:
     """Air closed off from the room. This leaves out the gap between a raised arm and the neck."""
-    parts, count = ndimage.label(air)
-    exposed = np.bincount(parts[air & grown(~body)], minlength=count + 1) > 0
-    return np.asarray(air & ~exposed.take(parts))
+    parts = Parts(air)
+    return parts.where(parts.overlaps(grown(~body)) == 0)
 
 
 def _gas_under_the_diaphragm(image: Volume, deep: Array, typical_hu: float) -> tuple[Array, Array]:
@@ -93,21 +93,19 @@ def _gas_under_the_diaphragm(image: Volume, deep: Array, typical_hu: float) -> t
     reach = [int(np.ceil(DIAPHRAGM_WITHIN_MM / mm)) for mm in grid.spacing_mm]
     pure = deep & (hu < min(PURE_AIR_BELOW_HU, typical_hu - 40))
     gas, near = np.zeros((2, *grid.shape), bool)
-    if pure.sum() * grid.voxel_cc < SMALLEST_SEED_CC:
+    if voxels(pure) * grid.voxel_cc < SMALLEST_SEED_CC:
         return gas, near
-    labels, _ = ndimage.label(pure)
-    large = np.flatnonzero(np.bincount(labels[pure])[1:] * grid.voxel_cc > SMALLEST_SEED_CC)
-    boxes, highest_mm = ndimage.find_objects(labels), quantile_mm(deep, grid, 2, 0.65)
-    for number in large:
-        if grid.crop(boxes[number]).high_mm[2] > highest_mm:
+    parts, highest_mm = Parts(pure), quantile_mm(deep, grid, 2, 0.65)
+    for number in np.flatnonzero(parts.sizes * grid.voxel_cc > SMALLEST_SEED_CC):
+        pocket = parts.only(int(number))
+        if grid.crop(bounding_box(pocket)).high_mm[2] > highest_mm:
             continue
-        pocket = labels == number + 1
         sides = ((2, 1), (0, 1), (0, -1), (1, 1), (1, -1))
         walls = (_wall_hu(hu, pocket, axis, sign, reach[axis]) for axis, sign in sides)
         if all(np.quantile(wall, 0.25) > WALL_SHARE_OF_LUNG_HU * typical_hu for wall in walls):
             gas |= pocket
     if gas.any():
-        near = ndimage.maximum_filter(gas, [2 * voxels - 1 for voxels in reach])
+        near = grown_in_box(gas, [count - 1 for count in reach])
     return gas, near
 
 
@@ -122,14 +120,10 @@ def _wall_hu(hu: Array, pocket: Array, axis: int, sign: int, reach: int) -> Arra
 def _walled_gas(image: Volume, dark: Array, deep: Array, lungs: Array, typical_hu: float) -> Array:
     """Gas in the gut: pockets low in the chest or below it, with a wall between them and lung."""
     grid = image.grid
-    labels, count = ndimage.label(dark & (blurred(dark, grid, 2.5) > 0.55))
-    heights = np.broadcast_to(grid.mesh_mm()[2], grid.shape)[labels > 0]
-    high = heights > quantile_mm(lungs, grid, 2, 0.5)
-    gas = np.bincount(labels[lungs], minlength=count + 1) == 0
-    gas &= np.bincount(labels[labels > 0][high], minlength=count + 1) == 0
-    gas &= np.bincount(labels[deep & (image.values < 0.9 * typical_hu)], minlength=count + 1) > 0
-    gas[0] = False
-    return np.asarray(gas.take(labels))
+    parts = Parts(dark & (blurred(dark, grid, 2.5) > 0.55))
+    high = grid.mesh_mm()[2] > quantile_mm(lungs, grid, 2, 0.5)
+    is_gas = parts.overlaps(deep & (image.values < 0.9 * typical_hu)) > 0
+    return parts.where(is_gas & (parts.overlaps(lungs | high) == 0))
 
 
 def _airway(image: Volume, air: Array, lungs: Array, midline_mm: float) -> Array:
@@ -139,14 +133,15 @@ def _airway(image: Volume, air: Array, lungs: Array, midline_mm: float) -> Array
     image, air, lungs = image.crop(upper), air[upper], lungs[upper]
     grid = image.grid
     x, y, _ = grid.mesh_mm()
-    small = np.zeros(grid.shape, bool)
+    slices = np.where(air, image.values, np.float32(0)).transpose(2, 0, 1).copy()
+    small = np.zeros(slices.shape, bool)
     # A blurred trachea is pale, or joined to a lung: at one of these levels it stands alone.
     for level_hu in (-800, -700, -600, -500, -400):
-        labels, _ = ndimage.label(dark := air & (image.values < level_hu), IN_SLICE)
-        area_mm2 = np.bincount(labels[dark]) * grid.spacing_mm[0] * grid.spacing_mm[1]
-        small[dark] |= (area_mm2 < WIDEST_AIRWAY_MM2)[labels[dark]]
+        parts = Parts(slices < level_hu, in_planes=True)
+        area_mm2 = parts.sizes * grid.spacing_mm[0] * grid.spacing_mm[1]
+        small |= parts.where(area_mm2 < WIDEST_AIRWAY_MM2)
     walled = blurred(air * ramp(image.values, -100, -800), grid, (10, 10, 0)) < 0.62
     central = (np.abs(x - midline_mm) < 35) & (np.abs(y - centre[1] + 15) < 50)
-    candidates = small & walled & central & ~lungs
+    candidates = small.transpose(1, 2, 0) & walled & central & ~lungs
     airway[upper] = candidates & largest_component(grown(candidates, axes=(2,)))
     return airway

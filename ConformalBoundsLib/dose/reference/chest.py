@@ -9,11 +9,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import ndimage, special
 
+from ConformalBoundsLib.dose.reference.hull import distance_outside_hull_mm
 from ConformalBoundsLib.dose.source import Thorax
 from ConformalBoundsLib.filters import blurred, centre_mm, quantile_mm, ramp
 from ConformalBoundsLib.volume import Array, Box, Grid, bounding_box
 
-SOFTNESS_MM = 2.5
 LENGTH_MM = (120.0, 170.0)
 # A lung with this share of the other's volume no longer shows where its ribs are.
 COLLAPSED_BELOW, WHOLE_ABOVE = 0.15, 0.3
@@ -79,7 +79,7 @@ def survey(thorax: Thorax) -> Chest:
     # An arm at one side must not pull the midline over.
     trunk = ramp(np.maximum(right - x, x - left), TRUNK_BEYOND_LUNGS_MM, 0)
     midline = float(centre_mm(thorax.body * (slab * trunk), grid)[0])
-    outside = _distance_outside_hull_mm(np.minimum(lungs + thorax.heart, 1), grid)
+    outside = distance_outside_hull_mm(np.minimum(lungs + thorax.heart, 1), grid)
     if missing:
         # That side of the chest has often sunk in, and still has a wall.
         sunken = missing * ramp((x - midline) * (1 if small == "left" else -1), 0, 10)
@@ -101,8 +101,9 @@ def _around_lungs(thorax: Thorax) -> Thorax:
 
 
 def _cropped(thorax: Thorax, box: Box) -> Thorax:
-    parts = {name: own[box] for name, own in vars(thorax).items() if isinstance(own, np.ndarray)}
-    return replace(thorax, grid=thorax.grid.crop(box), **parts)  # type: ignore[arg-type]
+    names = "hu", "body", "right_lung", "left_lung", "heart"
+    parts = {name: getattr(thorax, name)[box].copy() for name in names}
+    return replace(thorax, grid=thorax.grid.crop(box), **parts)
 
 
 def smaller_lung(thorax: Thorax) -> tuple[str, float]:
@@ -137,26 +138,3 @@ def _skin_on_midline_mm(thorax: Thorax, midline_mm: float, inside_mm: float) -> 
     voxels = np.minimum.accumulate(section[start::-1], axis=0).sum(axis=0)
     skin = grid.low_mm[1] + (start + 1 - voxels) * grid.spacing_mm[1]
     return np.asarray(ndimage.gaussian_filter1d(skin, 6 / grid.spacing_mm[2], mode="nearest"))
-
-
-def _distance_outside_hull_mm(share: Array, grid: Grid) -> Array:
-    """Distance from the convex hull of each slice and all those above it; negative inside.
-
-    The hull's reach in each direction is a soft maximum, which moves smoothly with partial volumes.
-    """
-    middle = centre_mm(share, grid)
-    x, y = (grid.centres_mm(axis) - middle[axis] for axis in range(2))
-    # What the soft maximum adds to a disc of a thorax's size.
-    excess = np.log(
-        SOFTNESS_MM * np.sqrt(2 * np.pi * 100 * SOFTNESS_MM) / np.prod(grid.spacing_mm[:2])
-    )
-    solid = share.astype(float)
-    distance = np.full(grid.shape, -np.inf, np.float32)
-    for angle in np.linspace(np.pi, 2 * np.pi, 19):  # left, through the front, to the right
-        along_x, along_y = x * np.cos(angle), y * np.sin(angle)
-        total = np.exp(along_x / SOFTNESS_MM) @ (np.exp(along_y / SOFTNESS_MM) @ solid)
-        reach = SOFTNESS_MM * (np.log(np.maximum.accumulate(total[::-1])[::-1] + 1e-9) - excess)
-        reach = ndimage.gaussian_filter1d(reach, 4 / grid.spacing_mm[2], mode="nearest")
-        plane = np.add.outer(along_x, along_y).astype(np.float32)
-        np.maximum(distance, plane[..., None] - reach.astype(np.float32), out=distance)
-    return distance

@@ -180,7 +180,8 @@ def _heart_outline_mm(height: Array, thorax: Thorax, at_mm: Array) -> Array:
     """How far the heart stands out at each level, as a soft maximum, for the leaves to follow."""
     grid, softness_mm = thorax.grid, 2.0
     weights = np.exp((height - height.mean()) / softness_mm)
-    mass = np.tensordot(weights, ramp(thorax.heart, 0.2, 0.8), 2)
+    used = thorax.heart.max(axis=2) > 0.2
+    mass = weights[used] @ ramp(thorax.heart[used], 0.2, 0.8)
     # The outline falls away above and below the heart, by 1 mm in 2.
     nearness = np.exp(-np.abs(at_mm[:, None] - grid.centres_mm(2)) / (2 * softness_mm))
     volume_mm3 = nearness @ mass * grid.voxel_cc * 1000

@@ -16,13 +16,13 @@ def heart_offset_mm(thorax: Thorax, midline_mm: float) -> float:
     It does not use the heart's contour across, which assumes that the heart is on the left.
     """
     grid = thorax.grid
-    x, y, z = grid.mesh_mm()
     _, depth, height = centre_mm(thorax.heart, grid)
-    near = np.exp(
-        -0.5 * (((y - depth) / 25) ** 2 + ((z - height) / 20) ** 2 + ((x - midline_mm) / 50) ** 2)
+    across, deep, along = (
+        np.exp(-0.5 * ((grid.centres_mm(axis) - mm) / width) ** 2)
+        for axis, (mm, width) in enumerate([(midline_mm, 50), (depth, 25), (height, 20)])
     )
-    tissue = near * np.clip(thorax.body - thorax.right_lung - thorax.left_lung, 0, 1)
-    return float(centre_mm(tissue, grid)[0] - midline_mm)
+    tissue = np.clip(thorax.body - thorax.lungs, 0, 1) @ along.astype(np.float32) @ deep
+    return float(np.average(grid.centres_mm(0), weights=across * tissue) - midline_mm)
 
 
 def check_heart_side(offset_mm: float) -> list[str]:

@@ -11,7 +11,7 @@ from numba import njit
 from ConformalBoundsLib.dose.transport.pencil_kernel import DEEPEST_MM
 from ConformalBoundsLib.volume import Array
 
-_kernel = njit(fastmath=True, cache=True, error_model="numpy")
+_kernel = njit(fastmath=True, cache=True, nogil=True, error_model="numpy")
 # A kernel that calls another rounds differently when it comes from the cache. Inlined, it does not.
 _inline = njit(inline="always", fastmath=True, error_model="numpy")
 F = np.float32

@@ -1,6 +1,6 @@
 """A plan as a study or a result keeps it: JSON that Slicer's own process can read."""
 
-from dataclasses import asdict, is_dataclass
+from dataclasses import fields, is_dataclass
 from pathlib import Path
 from types import UnionType
 from typing import Any, get_args, get_origin, get_type_hints
@@ -15,7 +15,7 @@ FORMAT = JsonFormat("plan", 1)
 
 
 def save_plan(path: Path, plan: Plan) -> None:
-    FORMAT.write(path, _plain(asdict(plan)))
+    FORMAT.write(path, _plain(plan))
 
 
 def load_plan(path: Path) -> Plan:
@@ -26,12 +26,14 @@ def load_plan(path: Path) -> Plan:
 
 def _plain(value: Any) -> Any:
     """An array becomes rows of text, which keeps a bank of leaves on one line."""
-    if isinstance(value, dict):
-        return {key: _plain(item) for key, item in value.items()}
+    if is_dataclass(value):
+        return {field.name: _plain(getattr(value, field.name)) for field in fields(value)}
     if isinstance(value, tuple):
         return list(map(_plain, value))
     if isinstance(value, np.ndarray):
-        return " ".join(f"{mm:.6g}" for mm in value) if value.ndim == 1 else _plain(tuple(value))
+        if value.ndim > 1:
+            return _plain(tuple(value))
+        return " ".join(["%.6g"] * len(value)) % tuple(value.tolist())
     return value
 
 

@@ -18,7 +18,7 @@ from ConformalBoundsLib.formats.volume_files import (
     placement_of,
     write_volume_file,
 )
-from ConformalBoundsLib.volume import Array, Grid, Volume
+from ConformalBoundsLib.volume import Array, Box, Grid, Volume, bounding_box
 
 SHARES_FIELD = "ConformalBounds_Structures"
 AUTHOR_FIELD = "ConformalBounds_Segmentation"
@@ -35,11 +35,13 @@ def write_segmentation(
         "Segmentation_ReferenceImageExtentOffset": "0 0 0",
     }
     for index, (name, share) in enumerate(structures.items()):
-        mask = placement.from_patient(share, outside=0) > 0.5
-        layer = next((i for i, labels in enumerate(layers) if not labels[mask].any()), len(layers))
+        box, mask = _filled_part(placement.from_patient(share, outside=0) > 0.5)
+        layer = next(
+            (i for i, own in enumerate(layers) if not (mask & (own[box] > 0)).any()), len(layers)
+        )
         if layer == len(layers):
             layers.append(np.zeros(placement.shape, np.uint8))
-        layers[layer][mask] = index + 1
+        layers[layer][box] += mask * np.uint8(index + 1)
         described = {
             "ID": name,
             "Name": name,
@@ -49,14 +51,31 @@ def write_segmentation(
             "Extent": " ".join(f"0 {count - 1}" for count in placement.shape),
         }
         fields |= {f"Segment{index}_{key}": str(value) for key, value in described.items()}
-    write_volume_file(path, np.stack(layers) if len(layers) > 1 else layers[0], placement, fields)
+    labels = _in_file_order([_filled_part(own) for own in layers], placement.shape)
+    write_volume_file(path, labels if len(layers) > 1 else labels[0], placement, fields)
+
+
+def _filled_part(values: Array) -> tuple[Box, Array]:
+    box = bounding_box(filled) if (filled := values > 0).any() else np.s_[:0, :0, :0]
+    return box, values[box]
+
+
+def _in_file_order(parts: Sequence[tuple[Box, Array]], shape: tuple[int, ...]) -> Array:
+    """Bytes as [component, i, j, k]. Turning them is slow, so only the filled parts are turned."""
+    layers = np.zeros((len(parts), *shape), np.uint8, order="F")
+    for layer, (box, values) in zip(layers, parts, strict=True):
+        layer[box] = values
+    return layers
 
 
 def write_shares(path: Path, structures: Mapping[str, Volume], grid: Grid) -> None:
     """Write each structure's share of every voxel, in steps of 1/250. A label map loses these."""
-    shares = np.stack([share.resampled(grid, outside=0).values for share in structures.values()])
+    filled = (
+        _filled_part(share.resampled(grid, outside=0).values) for share in structures.values()
+    )
+    parts = [(box, np.rint(shares * 250).astype(np.uint8)) for box, shares in filled]
     fields = {SHARES_FIELD: json.dumps(list(structures))}
-    write_volume_file(path, np.rint(shares * 250).astype(np.uint8), placement_of(grid), fields)
+    write_volume_file(path, _in_file_order(parts, grid.shape), placement_of(grid), fields)
 
 
 def read_shares(path: Path) -> dict[str, Volume]:

@@ -6,13 +6,13 @@ The ranges of HU are those of 15 full CTs, widened by 75 HU.
 from contextlib import suppress
 
 import numpy as np
-from scipy import ndimage
 
 from ConformalBoundsLib.anatomy.embedded.body import find_body
 from ConformalBoundsLib.anatomy.structures import SMALLEST_LUNG_CC
 from ConformalBoundsLib.dose.source import Thorax
 from ConformalBoundsLib.errors import AnatomyError
 from ConformalBoundsLib.field_of_view import FieldOfView
+from ConformalBoundsLib.filters import grown_in_box
 from ConformalBoundsLib.volume import AIR_HU, Array, Grid, Volume
 
 CHECKED_ON_MM, EDGE_MM = 5.0, 10.0
@@ -76,8 +76,8 @@ def tissue_hu(
     """The typical HU of each tissue that the image shows, away from edges."""
 
     def deep_in(mask: Array) -> Array:
-        size = [2 * max(round(EDGE_MM / 2 / mm), 1) + 1 for mm in grid.spacing_mm]
-        return np.asarray(ndimage.minimum_filter(mask & inside, size, mode="constant"))
+        reach = [max(round(EDGE_MM / 2 / mm), 1) for mm in grid.spacing_mm]
+        return np.asarray(~grown_in_box(~np.pad(mask & inside, 1), reach)[1:-1, 1:-1, 1:-1])
 
     inside = np.broadcast_to(seen.margin_mm(*grid.mesh_mm()[:2]) > 0, grid.shape)
     solid = hu[deep_in(body & (hu > -450))]
