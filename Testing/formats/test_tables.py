@@ -60,12 +60,26 @@ def test_an_excel_workbook_reads_alike(tmp_path):
     assert read_table(tmp_path / "table.xlsx", need_truth=True) == EXPECTED
 
 
+def test_a_percentage_is_read_as_the_spreadsheet_shows_it(tmp_path):
+    """Excel keeps a typed 35.5% as 0.355, which would meet a limit of 35."""
+    book, header = openpyxl.Workbook(), ["patient", "sample", "Lung_R:V20Gy[%]", "share"]
+    for row in (header, ["A", "truth", 0.355, 0.5], ["A", 1, 0.07, 0.25]):
+        book.active.append(row)
+    for cell in ("C2", "C3", "D2", "D3"):
+        book.active[cell].number_format = "0%"
+    book.save(tmp_path / "table.xlsx")
+    expected = {"A": Rows({header[2]: 35.5, "share": 0.5}, {1: {header[2]: 7, "share": 0.25}})}
+    assert read_table(tmp_path / "table.xlsx", need_truth=True) == expected
+    assert read(tmp_path, ";".join(header) + "\nA;truth;35,5 %;50%\nA;1;7%;25%") == expected
+
+
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
         (CLEAN.replace("-0.5", "nan"), r"007.*Größe\[cc\]"),
         (CLEAN.replace("-0.5", ""), r"007.*Größe\[cc\] is empty"),
         (CLEAN.replace("NA,truth,2\n", ""), r"NA has no truth for Größe\[cc\]"),
+        (CLEAN.replace("3.25", "3.25%"), "'3.25%'"),
         (CLEAN + "NA,1,4\n", "two rows"),
         (CLEAN.replace("3.25", "3,25"), "more cells"),
         (CLEAN.replace("3.25", '"3,25"'), "mixes"),

@@ -108,7 +108,7 @@ def find_table(path: Path, needed: list[str]) -> tuple[list[str], sheets.Rows, s
 
 def _varies(name: str, patients: list[str], cells: list[str]) -> bool:
     """Whether one patient has two values. Remarks, with no unit and no number, do not count."""
-    numbers = re.compile(r"[-+−]?([\d.,]+([eE][-+]?\d+)?|nan|inf)", re.IGNORECASE)
+    numbers = re.compile(r"[-+−]?([\d.,]+([eE][-+]?\d+)?\s*%?|nan|inf)", re.IGNORECASE)
     if not unit_of(name) and not any(map(numbers.fullmatch, cells)):
         return False
     first: dict[str, str] = {}
@@ -137,8 +137,9 @@ def _sample_number(label: str, patient: str, path: Path) -> int | None:
 
 
 def _finite(number: Callable[[str], float], cell: str, who: str, metric: str) -> float:
+    per_unit = {"%": 1, "": 100}.get(unit_of(metric)) if cell.endswith("%") else None
     try:
-        value = number(cell)
+        value = number(cell[:-1]) / per_unit if per_unit else number(cell)
     except ValueError:
         value = math.nan
     if not math.isfinite(value):

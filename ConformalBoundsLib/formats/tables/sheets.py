@@ -61,17 +61,24 @@ def _sheets(path: Path) -> Iterator[Rows]:
         book = openpyxl.load_workbook(io.BytesIO(path.read_bytes()), read_only=True, data_only=True)
         for sheet in book.worksheets:
             sheet.reset_dimensions()  # some programs state a size that is not the sheet's
-            yield [["" if c is None else str(c).strip() for c in row] for row in sheet.values]
+            yield [list(map(_shown, row)) for row in sheet.iter_rows()]
     except (zipfile.BadZipFile, KeyError, SyntaxError, zlib.error) as error:
         raise UserError(
             f"{path} is not an Excel workbook. Save it again as .xlsx or CSV."
         ) from error
 
 
+def _shown(cell: Any) -> str:
+    """A workbook holds 35% as 0.35. A % in quotes or after a backslash is only a label."""
+    if type(cell.value) in (int, float) and "%" in re.sub(r'".*?"|\\.', "", cell.number_format):
+        return f"{100 * cell.value:.15g}%"
+    return "" if cell.value is None else str(cell.value).strip()
+
+
 def number_reader(cells: Iterable[str], separator: str, path: Path) -> Callable[[str], float]:
     """A parser for one table's numbers. The whole table settles whether 1,234 is about one."""
     marks, doubtful = set(), []
-    for cell in (_GROUPING.sub("", cell) for cell in cells):
+    for cell in (_GROUPING.sub("", cell).removesuffix("%") for cell in cells):
         found = re.findall(r"[.,]", cell)
         if _EITHER.fullmatch(cell):
             doubtful.append(cell)
