@@ -14,6 +14,7 @@ from ConformalBoundsLib.report.wording import statements
 from ConformalBoundsLib.workflow.calibration.calibration import load_calibration
 from ConformalBoundsLib.workflow.folders.identity import read_identity
 from ConformalBoundsLib.workflow.folders.staging import Output
+from ConformalBoundsLib.workflow.protocol.limits import check_typed
 
 NOT_KEPT = "The edit was not stored. To keep it for export, add --out and a result's folder."
 
@@ -67,6 +68,7 @@ def bound(
     from ConformalBoundsLib.workflow.bound.run import Request
     from ConformalBoundsLib.workflow.bound.run import bound as run
 
+    check_typed(given["limits"])
     request = Request(out=out, identity=read_identity(identity) if identity else {}, **given)
     has_images = request.structures or input_kind(case) not in (Input.TABLE, Input.RESULT)
     used = str(report.device(request.device)) if has_images else None

@@ -14,6 +14,8 @@ from ConformalBoundsLib.metrics.names import tidied, unit_of, unknown_metric
 MET, EXCEEDED, CANNOT_TELL = "met", "exceeded", "cannot-tell"
 RELATIONS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 SPELLINGS = {"≤": "<=", "=<": "<=", "≥": ">=", "=>": ">="}
+# As pasted from a document, or typed on an East Asian keyboard
+LOOK_ALIKES = str.maketrans("＜＞≦≧⩽⩾–", "<>≤≥≤≥-")
 # Each unit as a multiple of the one that metrics are measured in
 UNITS = {
     "cgy": ("gy", Decimal("0.01")),
@@ -64,7 +66,7 @@ def parse_limits(limits: Iterable[str], metrics: Collection[str]) -> dict[str, L
 
 
 def parse_limit(text: str, metrics: Collection[str]) -> tuple[str, Limit]:
-    parts = _LIMIT.fullmatch(text.strip())
+    parts = _LIMIT.fullmatch(text.translate(LOOK_ALIKES).strip().strip("'\"“”‘’"))
     if not parts:
         raise UserError(
             f"'{text}' is not a limit. Write the metric, then <, <=, > or >=, then a number, "
@@ -85,6 +87,23 @@ def parse_limit(text: str, metrics: Collection[str]) -> tuple[str, Limit]:
         )
     value = _number(parts["number"], text) * factor / own_factor
     return metric, Limit(SPELLINGS.get(parts["relation"], parts["relation"]), float(value))
+
+
+def check_typed(limits: Iterable[str]) -> None:
+    """Refuse 1.500 cc or 4.500 cGy, where the point may separate thousands.
+
+    This is for new limits only, so that a stored one keeps its meaning.
+    """
+    for text in limits:
+        parts = _LIMIT.fullmatch(text.strip())
+        if parts and re.fullmatch(r"[1-9]\.\d\d0", parts["number"]):
+            unit = (parts["unit"] or unit_of(tidied(parts["metric"]))).lower()
+            if unit in ("cc", "ml", "cm3", "cm³", "cgy", "mgy"):
+                raise UserError(
+                    f"In the limit '{text}', the point may be a decimal mark or a thousands "
+                    f"separator. Write {float(parts['number']):g} or "
+                    f"{parts['number'].replace('.', '')}."
+                )
 
 
 def _base(unit: str) -> tuple[str, Decimal]:

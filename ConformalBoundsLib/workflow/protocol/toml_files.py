@@ -8,6 +8,7 @@ from ConformalBoundsLib.errors import UserError
 from ConformalBoundsLib.formats.files import write_text
 from ConformalBoundsLib.formats.tables.sheets import read_text
 from ConformalBoundsLib.workflow.protocol.defaults import default_limits, default_metrics
+from ConformalBoundsLib.workflow.protocol.limits import check_typed
 from ConformalBoundsLib.workflow.protocol.presets import DEFAULT, PRESETS, preset
 from ConformalBoundsLib.workflow.protocol.settings import (
     Protocol,
@@ -38,7 +39,9 @@ def load_protocol(name_or_path: str | Path | None, base: Protocol | None = None)
             f"{path} has version {version!r}, and this program reads up to {VERSION}. "
             "Update ConformalBounds."
         )
-    return revised(preset(str(table.pop("preset", DEFAULT)), base), table, str(path))
+    protocol = revised(preset(str(table.pop("preset", DEFAULT)), base), table, str(path))
+    check_typed(protocol.limits)
+    return protocol
 
 
 def save_protocol(path: Path, protocol: Protocol) -> None:

@@ -26,6 +26,7 @@ def bound(tmp_path_factory):
         (f"{MAX} <= 6", MAX, 6, "met"),
         (f"{MAX}≤4", MAX, 4, "cannot-tell"),
         (f"{MAX} < 4 Gy", MAX, 4, "exceeded"),
+        (f"'{MAX}≦6.500'", MAX, 6.5, "met"),
         (f"{MAX}<6,5", MAX, 6.5, "met"),
         ("Heart:Max[cGy]<500", MAX, 5, "cannot-tell"),
         (f"{MAX} < 350 cGy", MAX, 3.5, "exceeded"),
@@ -45,6 +46,7 @@ def test_a_limit_means_what_its_writer_meant(bound, typed, metric, limit, verdic
     ("typed", "cause"),
     [
         (f"{MAX}<1,500", "thousands"),
+        (f"{MAX}<4.500 cGy", "Write 4.5 or 4500"),
         (f"{MAX}<5 cc", "is in cc"),
         (f"{V20}<500 cc", "is in cc"),
         ("Heart:Max<500", "no unit"),
