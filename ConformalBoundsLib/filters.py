@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from functools import lru_cache
 
 import numpy as np
-from scipy import ndimage
+import scipy
 
 from ConformalBoundsLib.separable import filtered
 from ConformalBoundsLib.volume import Array, Grid
 
-IN_SLICE = ndimage.generate_binary_structure(3, 1) & (np.arange(3) == 1)
+IN_SLICE = np.array([[0, 1, 0], [1, 1, 1], [0, 1, 0]], bool)[..., None] & (np.arange(3) == 1)
 ACROSS = (0, 1)  # the axes of a slice
 HULL_DIRECTIONS = 24
 
@@ -24,7 +24,7 @@ def blurred(values: Array, grid: Grid, sigma_mm: float | tuple[float, float, flo
 @lru_cache(maxsize=64)
 def _gaussian_matrix(size: int, sigma: float) -> Array:
     identity = np.eye(size, dtype=np.float32)
-    return ndimage.gaussian_filter(identity, (sigma, 0), mode="nearest", truncate=3)
+    return scipy.ndimage.gaussian_filter(identity, (sigma, 0), mode="nearest", truncate=3)
 
 
 def grown(mask: Array, axes: tuple[int, ...] = (0, 1, 2), times: int = 1) -> Array:
@@ -90,8 +90,13 @@ def centre_mm(weights: Array, grid: Grid) -> Array:
     return np.array([np.average(grid.centres_mm(a), weights=profile(weights, a)) for a in range(3)])
 
 
-def quantile_mm(weights: Array, grid: Grid, axis: int, level: float) -> float:
-    """The position along an axis below which this share of the weight lies."""
+def quantiles_mm(weights: Array, grid: Grid, axis: int, levels: Sequence[float]) -> Array:
+    """The positions along an axis below which these shares of the weight lie."""
     totals = profile(weights, axis)
     edges = grid.low_mm[axis] + grid.spacing_mm[axis] * np.arange(len(totals) + 1)
-    return float(np.interp(level * totals.sum(), np.append(0, totals.cumsum()), edges))
+    below = np.append(0, totals.cumsum())
+    return np.asarray(np.interp(np.multiply(levels, totals.sum()), below, edges))
+
+
+def quantile_mm(weights: Array, grid: Grid, axis: int, level: float) -> float:
+    return float(quantiles_mm(weights, grid, axis, [level])[0])

@@ -1,7 +1,9 @@
 """The cores and memory that this process may use, a container's limits included."""
 
+import ctypes
 import math
 import os
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -9,6 +11,11 @@ from pathlib import Path
 from typing import Any
 
 CGROUP = Path("/sys/fs/cgroup")
+MALLOC_OPTIONS = {
+    -1: 256 << 20,
+    -3: 32 << 20,
+    -8: 1,
+}  # M_TRIM_THRESHOLD, M_MMAP_THRESHOLD, M_ARENA_MAX
 
 
 def _numbers(*names: str) -> list[int]:
@@ -40,6 +47,13 @@ def one_blas_thread() -> Iterator[None]:
     """Matrix products then round alike in any process. Small ones are faster too, on a busy CPU."""
     with _thread_pools().limit(limits=1, user_api="blas"):
         yield
+
+
+def reuse_freed_memory() -> None:
+    """Have glibc keep freed arrays for the next ones. Getting new pages takes a tenth of a job."""
+    if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
+        for option, value in MALLOC_OPTIONS.items():
+            mallopt(option, value)
 
 
 def free_bytes() -> int:

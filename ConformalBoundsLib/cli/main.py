@@ -1,5 +1,7 @@
 """The `conformal-bounds` command."""
 
+import atexit
+import gc
 import io
 import json
 import os
@@ -17,13 +19,24 @@ import click
 
 from ConformalBoundsLib import __version__
 from ConformalBoundsLib.errors import UserError, WorkExists, how_to_install
-from ConformalBoundsLib.machine import OutOfMemory, cores
-from ConformalBoundsLib.workflow.folders import scratch
+from ConformalBoundsLib.machine import OutOfMemory, cores, reuse_freed_memory
 
-COMMANDS = (
-    *("demo", "simulate", "reconstruct", "segment", "measure", "protocol", "preview"),
-    *("commission", "calibrate", "bound", "steer", "validate", "export", "mri"),
-)
+COMMANDS = {  # with a few words each, so that --help imports none of them
+    "demo": "Try the whole job on phantoms.",
+    "simulate": "Simulate a sparse scan of a CT.",
+    "reconstruct": "Reconstruct samples from a scan.",
+    "segment": "Contour the body, lungs and heart.",
+    "measure": "Measure metrics on one patient.",
+    "protocol": "Make a protocol from a measured scan.",
+    "preview": "Look at a cohort's contours before you commission it.",
+    "commission": "Measure a cohort's truths and samples, into a study.",
+    "calibrate": "Make a calibration from a study or a table.",
+    "bound": "Give a new patient's intervals.",
+    "steer": "Make a volume at each end of an interval.",
+    "validate": "Report every method's coverage and length.",
+    "export": "Export a result's volumes, contours, dose and report.",
+    "mri": "Give each pixel of an accelerated MRI an interval.",
+}
 MRI_PACKAGES = ("torch", "sigpy", "h5py", "safetensors")
 CLEARING_UP_SECONDS = 30
 LIST_ITEMS = {"--metric": r"[^-].*:.*\]", "--limit": r"[^-].*[<>≤≥].*"}
@@ -87,6 +100,10 @@ class _Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(COMMANDS)
 
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl(list(COMMANDS.items()))
+
     def get_command(self, ctx: click.Context, name: str) -> click.Command | None:
         """Only the command that runs is imported."""
         path = f"ConformalBoundsLib.cli.commands.{name}:{name}"
@@ -106,6 +123,8 @@ def cli(context: click.Context, worker_of: tuple[int, str] | None, job_folder: P
     if worker_of:
         _serve(*worker_of)
     if job_folder:  # with a patient's input, which must go even if Slicer crashes
+        from ConformalBoundsLib.workflow.folders import scratch
+
         context.with_resource(scratch.held(job_folder, job_folder))
         scratch.clear_abandoned(job_folder.parent)
 
@@ -133,6 +152,10 @@ def _serve(pid: int, version: str) -> None:
 
 def main() -> None:
     os.environ.setdefault("NUMBA_NUM_THREADS", str(cores()))
+    reuse_freed_memory()
+    # Libraries make a million objects as they load. Searching them for garbage is wasted time.
+    gc.set_threshold(50_000, 20, 20)
+    atexit.register(gc.freeze)
     # By default these end the process at once, and would leave patient data in scratch folders.
     for number in signal.Signals:
         if number.name in ("SIGTERM", "SIGHUP") and signal.getsignal(number) == signal.SIG_DFL:

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from fractions import Fraction
 
 import numpy as np
+import scipy
 from numpy.typing import ArrayLike
-from scipy import special
 
 
 def exact(alpha: float | Fraction) -> Fraction:
@@ -36,7 +36,7 @@ def rank(n: int, alpha: float | Fraction, confidence: float | None = None) -> in
         return math.ceil((n + 1) * (1 - exact(alpha)))
     coverage, doubt = float(1 - exact(alpha)), float(1 - exact(confidence)) * (1 + 1e-12)
     return 1 + bisect.bisect_left(
-        range(1, n + 1), True, key=lambda k: special.betainc(k, n + 1 - k, coverage) <= doubt
+        range(1, n + 1), True, key=lambda k: scipy.special.betainc(k, n + 1 - k, coverage) <= doubt
     )
 
 

@@ -9,7 +9,7 @@ import math
 from collections.abc import Callable
 
 import numpy as np
-from scipy import special
+import scipy
 
 from ConformalBoundsLib.errors import UserError
 from ConformalBoundsLib.volume import Array
@@ -32,8 +32,8 @@ def waudby_smith_ramdas(losses: Array, risk: float, delta: float) -> Array:
 
 def hoeffding_bentkus(losses: Array, risk: float, delta: float) -> Array:
     n, mean = len(losses), np.minimum(losses.mean(axis=0, dtype=float), risk)
-    divergence = special.rel_entr(mean, risk) + special.rel_entr(1 - mean, 1 - risk)
-    binomial = special.bdtr(np.ceil(n * mean), n, risk)
+    divergence = scipy.special.rel_entr(mean, risk) + scipy.special.rel_entr(1 - mean, 1 - risk)
+    binomial = scipy.special.bdtr(np.ceil(n * mean), n, risk)
     return np.asarray(np.minimum(np.exp(-n * divergence), math.e * binomial) < delta)
 
 

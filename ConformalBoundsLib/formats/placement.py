@@ -1,10 +1,11 @@
 """From a file's own voxel axes to the patient's (LPS), and back."""
 
 from dataclasses import dataclass
-from itertools import product
+from functools import cached_property
+from itertools import permutations, product
 
 import numpy as np
-from scipy import ndimage, optimize
+import scipy
 
 from ConformalBoundsLib.errors import UserError
 from ConformalBoundsLib.volume import Array, Grid, Volume, triple
@@ -34,11 +35,11 @@ class Placement:
         if not np.isfinite(self.steps_mm).all() or abs(np.linalg.det(self.steps_mm)) < 1e-9:
             raise UserError("The image's header gives its voxels no size. Export it again.")
 
-    @property
+    @cached_property
     def _order(self) -> Array:
         """The file's axis that is nearest each of the patient's."""
         cosines = np.abs(self.steps_mm) / np.linalg.norm(self.steps_mm, axis=0)
-        return np.asarray(optimize.linear_sum_assignment(cosines, maximize=True)[1])
+        return np.array(max(permutations(range(3)), key=lambda axes: cosines[:, axes].trace()))
 
     @property
     def _aligned(self) -> bool:
@@ -127,6 +128,6 @@ class Placement:
 def _sampled(
     values: Array, matrix: Array, offset: Array, shape: tuple[int, ...], outside: float
 ) -> Array:
-    return ndimage.affine_transform(
+    return scipy.ndimage.affine_transform(
         values, matrix, offset, shape, np.float32, order=1, mode="grid-constant", cval=outside
     )

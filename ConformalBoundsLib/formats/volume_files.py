@@ -16,6 +16,7 @@ import SimpleITK as sitk
 from ConformalBoundsLib.errors import UserError
 from ConformalBoundsLib.formats.files import atomically, visible_entries
 from ConformalBoundsLib.formats.nifti import placed_by_sform, shear_allowed
+from ConformalBoundsLib.formats.nrrd import write_nrrd
 from ConformalBoundsLib.formats.placement import Placement
 from ConformalBoundsLib.volume import Array, Grid
 
@@ -145,31 +146,27 @@ def write_volume_file(
     path: Path, values: Array, placement: Placement, fields: Mapping[str, str] | None = None
 ) -> None:
     """Write voxels given as [i, j, k] or [component, i, j, k]."""
+    with atomically(path) as partial:
+        try:
+            write = write_nrrd if path.suffix.lower() == ".nrrd" else _write_with_itk
+            write(partial, values, placement, fields or {})
+        except (OSError, RuntimeError, UserError) as error:
+            raise OSError(f"{path} could not be written whole") from error
+
+
+def _write_with_itk(
+    path: Path, values: Array, placement: Placement, fields: Mapping[str, str]
+) -> None:
+    """ITK does not report every write that fails, so the file is read back."""
     image = sitk.GetImageFromArray(np.ascontiguousarray(values.T), isVector=values.ndim == 4)
     spacing = np.linalg.norm(placement.steps_mm, axis=0)
     image.SetSpacing(spacing.tolist())
     image.SetDirection((placement.steps_mm / spacing).ravel().tolist())
     image.SetOrigin(placement.origin_mm.tolist())
-    for key, text in (fields or {}).items():
+    for key, text in fields.items():
         image.SetMetaData(key, text)
-    with atomically(path) as partial:
-        try:
-            sitk.WriteImage(image, str(partial), useCompression=True, compressionLevel=COMPRESSION)
-            del image
-            if not _is_whole(partial, values):
-                raise RuntimeError("The file differs from the image.")
-        except (RuntimeError, UserError) as error:
-            raise OSError(f"{path} could not be written whole") from error
-
-
-def _is_whole(path: Path, values: Array) -> bool:
-    """ITK does not report every write that fails, so the file is read back.
-
-    A NRRD is quicker to check: its gzip stream ends with the size of the voxels.
-    """
-    if path.suffix.lower() != ".nrrd":
-        stored = VolumeFile(path).layers().reshape(values.shape)
-        return np.array_equal(stored, values, equal_nan=True)
-    with path.open("rb") as file:
-        file.seek(-4, os.SEEK_END)
-        return int.from_bytes(file.read(), "little") == values.nbytes % 2**32
+    sitk.WriteImage(image, str(path), useCompression=True, compressionLevel=COMPRESSION)
+    del image
+    stored = VolumeFile(path).layers().reshape(values.shape)
+    if not np.array_equal(stored, values, equal_nan=True):
+        raise RuntimeError("The file differs from the image.")

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
-from scipy import spatial
+import scipy
 
 from ConformalBoundsLib.errors import AnatomyError
 from ConformalBoundsLib.volume import Array, Grid, Volume
@@ -40,5 +40,5 @@ def _surface_mm(structure: Volume) -> Array:
 def hausdorff_mm(first: Volume, second: Volume, percentile: float = 100) -> float:
     """The larger of the two directed distances between the surfaces, each at this percentile."""
     a, b = _surface_mm(first), _surface_mm(second)
-    distances = spatial.KDTree(b).query(a)[0], spatial.KDTree(a).query(b)[0]
+    distances = scipy.spatial.KDTree(b).query(a)[0], scipy.spatial.KDTree(a).query(b)[0]
     return max(float(np.percentile(one_way, percentile)) for one_way in distances)

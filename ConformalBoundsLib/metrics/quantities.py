@@ -7,6 +7,7 @@ from enum import Enum
 from typing import Protocol, cast
 
 from ConformalBoundsLib.errors import AnatomyError
+from ConformalBoundsLib.filters import profile
 from ConformalBoundsLib.metrics.distances import hausdorff_mm
 from ConformalBoundsLib.metrics.equivalence import EQD2, Equivalence
 from ConformalBoundsLib.metrics.histogram import Histogram
@@ -57,7 +58,7 @@ class Organ:
 
     @property
     def volume_cc(self) -> float:
-        return float(self.shares.values.sum(dtype=float)) * self.shares.grid.voxel_cc
+        return float(profile(self.shares.values, 0).sum()) * self.shares.grid.voxel_cc
 
     @property
     def mean_hu(self) -> float:

@@ -28,7 +28,7 @@ from ConformalBoundsLib.workflow.folders.output_kinds import EXPORT, REPORT
 from ConformalBoundsLib.workflow.folders.result import Result
 from ConformalBoundsLib.workflow.folders.samples import SampleFolder
 from ConformalBoundsLib.workflow.folders.staging import Output, staged
-from ConformalBoundsLib.workflow.pipeline.check_overlay import FRAME
+from ConformalBoundsLib.workflow.pipeline.checks.overlay import FRAME
 from ConformalBoundsLib.workflow.pipeline.own_plan.placing import stored_treatment
 from ConformalBoundsLib.workflow.pipeline.pixel_wise import LABEL, pixel_wise_bounds
 

@@ -7,9 +7,11 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from ConformalBoundsLib.formats.images import read_image
-from ConformalBoundsLib.formats.roles import PIXEL_WISE
+from ConformalBoundsLib.formats.roles import PIXEL_WISE, ImageKey
 from ConformalBoundsLib.formats.structures.segmentations import read_shares
 from ConformalBoundsLib.report.slices import AXIAL, draw_difference, draw_slice, literal, middle_mm
+from ConformalBoundsLib.volume import Volume
+from ConformalBoundsLib.workflow.folders.samples import SampleFolder
 from ConformalBoundsLib.workflow.validation.baseline import SORTED
 from ConformalBoundsLib.workflow.validation.comparisons import retrieved
 from ConformalBoundsLib.workflow.validation.summaries import MAIN, Rows
@@ -93,14 +95,28 @@ def bound_slices(found: Validation) -> Figure | None:
         "Metric-guided": (found.tested.folders[patient], numbers[:, index].tolist()),
         "Pixel-wise (no guarantee)": (found.baseline.folders[patient], PIXEL_WISE.values()),
     }
-    at_mm = middle_mm(read_shares(found.tested.folders[patient].shares(1)))[AXIAL]
+    at_mm = middle_mm(_contours(found, found.tested.folders[patient], 1))[AXIAL]
     for row, (kind, (folder, own)) in zip(figure.subplots(2, 3), kinds.items(), strict=True):
         images = [read_image(folder.image(number)).volume for number in own]
         for axes, end, image, number in zip(row, PIXEL_WISE, images, own, strict=False):
-            draw_slice(axes, image, read_shares(folder.shares(number)), AXIAL, at_mm)
+            draw_slice(axes, image, _contours(found, folder, number), AXIAL, at_mm)
             record = folder.record(number)
             title = f"{kind}, {end}: {record.values[metric]:.4g}" if record else kind
             axes.set_title(title, fontsize=10)
         draw_difference(row[2], images[1], images[0], AXIAL, at_mm)
         row[2].set_title("Upper less lower", fontsize=10)
     return figure
+
+
+def _contours(found: Validation, folder: SampleFolder, key: ImageKey) -> dict[str, Volume]:
+    """A study keeps its samples' images, and seldom their contours."""
+    if folder.shares(key).is_file():
+        return read_shares(folder.shares(key))
+    from ConformalBoundsLib.workflow.pipeline.contour_and_plan import segment
+
+    image, protocol = (
+        read_image(folder.image(key)).volume,
+        found.tested.calibration.protocol_for_images(),
+    )
+    own = segment(image, protocol, "cpu", is_scan=True)
+    return {name: Volume(shares, own.grid) for name, shares in own.fractions.items()}

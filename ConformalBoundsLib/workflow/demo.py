@@ -4,7 +4,8 @@ from ConformalBoundsLib.anatomy.phantom import thorax
 from ConformalBoundsLib.formats.images import write_image
 from ConformalBoundsLib.formats.inputs import Input, input_kind
 from ConformalBoundsLib.progress import Progress, silent
-from ConformalBoundsLib.workflow.bound.run import Request, bound
+from ConformalBoundsLib.workflow.bound.request import Request
+from ConformalBoundsLib.workflow.bound.run import bound
 from ConformalBoundsLib.workflow.calibration.calibration import load_calibration, save_calibration
 from ConformalBoundsLib.workflow.commission.calibrate import calibrate
 from ConformalBoundsLib.workflow.commission.run import commission

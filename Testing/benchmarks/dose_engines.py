@@ -24,7 +24,8 @@ from ConformalBoundsLib.dose.settings import DoseSettings
 from ConformalBoundsLib.formats.images import read_image
 from ConformalBoundsLib.metrics.histogram import histogram
 from ConformalBoundsLib.volume import Grid, Volume
-from ConformalBoundsLib.workflow.pipeline.contour_and_plan import ContoursAndDose, PatientData
+from ConformalBoundsLib.workflow.pipeline.contour_and_plan import ContoursAndDose
+from ConformalBoundsLib.workflow.pipeline.patient_data import PatientData
 from ConformalBoundsLib.workflow.protocol.settings import Protocol
 from Testing.support import DATA
 

@@ -18,8 +18,9 @@ from ConformalBoundsLib.filters import centre_mm
 from ConformalBoundsLib.formats.images import read_image
 from ConformalBoundsLib.metrics.histogram import histogram
 from ConformalBoundsLib.volume import Volume
-from ConformalBoundsLib.workflow.pipeline.contour_and_plan import ContoursAndDose, PatientData
+from ConformalBoundsLib.workflow.pipeline.contour_and_plan import ContoursAndDose
 from ConformalBoundsLib.workflow.pipeline.measure import assess
+from ConformalBoundsLib.workflow.pipeline.patient_data import PatientData
 from ConformalBoundsLib.workflow.pipeline.reconstruct import reconstruct_samples
 from ConformalBoundsLib.workflow.pipeline.simulate import simulate_scan
 from ConformalBoundsLib.workflow.protocol.presets import preset

@@ -7,7 +7,8 @@ from pathlib import Path
 import numpy as np
 
 from ConformalBoundsLib.formats.images import read_image
-from ConformalBoundsLib.workflow.bound.run import Request, bound
+from ConformalBoundsLib.workflow.bound.request import Request
+from ConformalBoundsLib.workflow.bound.run import bound
 from ConformalBoundsLib.workflow.commission.calibrate import calibrate
 from ConformalBoundsLib.workflow.commission.enrolment import find_patients
 from ConformalBoundsLib.workflow.folders.result import load_result

@@ -12,6 +12,7 @@ NOT_IN_SLICER = [
     "openpyxl",
     "psutil",
     "filelock",
+    "isal",
     "highdicom",
     "h5py",
     "safetensors",

@@ -1,10 +1,12 @@
 import numpy as np
 import pytest
 from scipy import linalg, ndimage
+from scipy.interpolate import CubicSpline
 
 from ConformalBoundsLib.dose.engine import BeamModel, aperture
 from ConformalBoundsLib.dose.pose import Pose
 from ConformalBoundsLib.dose.transport import kernels
+from ConformalBoundsLib.dose.transport.pencil_kernel import cubic_spline
 from ConformalBoundsLib.volume import Grid, Volume
 from Testing.lung_slabs import SLABS, lung_over_water
 
@@ -77,3 +79,9 @@ def test_the_diffusion_kernel_agrees_with_scipy():
     expected = linalg.solve_banded((1, 1), bands, values)
     kernels.diffuse(values, resistance, np.empty((11, 1), np.float32))
     np.testing.assert_allclose(values, expected, rtol=1e-5)
+
+
+@pytest.mark.parametrize("at", [0.58, 0.6, 0.673, 0.79])
+def test_the_kernels_spline_is_scipys(at):
+    knots, rows = np.linspace(0.6, 0.8, 11), np.random.default_rng(0).random((11, 3))
+    assert cubic_spline(knots, rows, at) == pytest.approx(CubicSpline(knots, rows)(at), abs=1e-9)

@@ -7,8 +7,9 @@ from ConformalBoundsLib.formats.doses.files import write_dose
 from ConformalBoundsLib.formats.structures.segmentations import write_segmentation
 from ConformalBoundsLib.formats.volume_files import placement_of
 from ConformalBoundsLib.volume import Grid, Volume
-from ConformalBoundsLib.workflow.pipeline.contour_and_plan import ContoursAndDose, PatientData
+from ConformalBoundsLib.workflow.pipeline.contour_and_plan import ContoursAndDose
 from ConformalBoundsLib.workflow.pipeline.measure import assess
+from ConformalBoundsLib.workflow.pipeline.patient_data import PatientData
 from ConformalBoundsLib.workflow.protocol.limits import parse_limit
 from ConformalBoundsLib.workflow.protocol.settings import Protocol, revised
 from Testing.support import refusal, run

@@ -5,12 +5,11 @@ Arrays are [batch, x, y, z, channel]. `forward` works on numpy's arrays and on t
 
 from collections.abc import Callable
 from functools import cache
-from itertools import product
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
+from numpy.lib.stride_tricks import as_strided
 
 from ConformalBoundsLib.volume import Array
 
@@ -19,6 +18,7 @@ VOXEL_MM, SHAPE = 4.0, (64, 48, 56)
 WINDOWS_HU = ((-1000, 400), (-160, 160))
 VOTE_MM = 30.0  # the unit of the second output
 WIDTHS = (32, 48, 64)
+GATHERED = 256
 
 Layer = Callable[[str, Any, int, int], Any]
 """Takes a name, the input, the number of output channels, and the kernel's side."""
@@ -80,19 +80,21 @@ def predict(hu: Array) -> Array:
 def convolved(x: Array, kernel: Array) -> Array:
     """Correlate [x, y, z, in] with [side, side, side, in, out], with zeros beyond the edge.
 
-    It is fast because, once the padded array is flat, each row of three taps is one matrix product
-    on a slice of it.
+    It is fast because, once the padded array is flat, a voxel's neighbours are nine runs in it.
+    Those of a few voxels are gathered in the cache, for one matrix product.
     """
     side, (nx, ny, nz, _) = len(kernel), x.shape
     if side == 1:
         return (x.reshape(nx * ny * nz, -1) @ kernel[0, 0, 0]).reshape(nx, ny, nz, -1)
     # One border of zeros serves both ends of a row, and the extra slab serves the last rows.
-    padded = np.pad(x, ((1, 3), (1, 0), (1, 0), (0, 0)))
-    flat, count = padded.reshape(-1, x.shape[3]), nx * (ny + 1) * (nz + 1)
-    threes = sliding_window_view(flat.ravel(), 3 * x.shape[3])[:: x.shape[3]].copy()
-    taps = kernel.reshape(3, 3, threes.shape[1], -1)
-    total = np.zeros((count, kernel.shape[4]), np.float32)
-    for i, j in product(range(3), repeat=2):
-        first = (i * (ny + 1) + j) * (nz + 1)
-        total += threes[first : first + count] @ taps[i, j]
+    padded = np.pad(np.ascontiguousarray(x), ((1, 3), (1, 0), (1, 0), (0, 0)))
+    count, steps = nx * (ny + 1) * (nz + 1), padded.strides
+    around = as_strided(padded, (count, 3, 3, 3 * x.shape[3]), (steps[2], *steps[:2], steps[3]))
+    taps, total = (
+        kernel.reshape(-1, kernel.shape[4]),
+        np.empty((count, kernel.shape[4]), np.float32),
+    )
+    for start in range(0, count, GATHERED):
+        some = slice(start, start + GATHERED)
+        np.matmul(around[some].reshape(-1, len(taps)), taps, out=total[some])
     return total.reshape(nx, ny + 1, nz + 1, -1)[:, :ny, :nz]

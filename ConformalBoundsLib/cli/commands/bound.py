@@ -65,7 +65,7 @@ def bound(
     **given: Any,
 ) -> None:
     """Give each metric's interval for a new patient."""
-    from ConformalBoundsLib.workflow.bound.run import Request
+    from ConformalBoundsLib.workflow.bound.request import Request
     from ConformalBoundsLib.workflow.bound.run import bound as run
 
     check_typed(given["limits"])

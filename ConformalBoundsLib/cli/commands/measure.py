@@ -70,8 +70,9 @@ def measure(
     from ConformalBoundsLib.report.tables import aligned, measured_columns
     from ConformalBoundsLib.workflow.calibration.own_plan import OwnPlan
     from ConformalBoundsLib.workflow.calibration.reasons import refusals_in_words
-    from ConformalBoundsLib.workflow.pipeline import contour_and_plan
+    from ConformalBoundsLib.workflow.pipeline.contour_and_plan import ContoursAndDose
     from ConformalBoundsLib.workflow.pipeline.measure import assess, measure_own_plan
+    from ConformalBoundsLib.workflow.pipeline.patient_data import read_patient_data
 
     if not (ct or structures):
         raise UserError("There is nothing to measure. Give a CT, or --structures, or both.")
@@ -89,8 +90,8 @@ def measure(
     else:
         if registration:
             raise UserError("--registration belongs to a plan. Give it with --plan.")
-        given = contour_and_plan.read_patient_data(Export(ct, structures, dose))
-        examination = contour_and_plan.ContoursAndDose(given, settings, device)
+        given = read_patient_data(Export(ct, structures, dose))
+        examination = ContoursAndDose(given, settings, device)
         record = assess(examination, metrics, own_functions)
         described = (
             settings.dose.description if examination.planned else "the given dose" if dose else ""

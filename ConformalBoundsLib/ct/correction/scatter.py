@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import interpolate
+import scipy
 
 from ConformalBoundsLib.ct.correction.beam import Beam
 from ConformalBoundsLib.ct.correction.interactions import interactions, water_and_bone
@@ -41,7 +41,7 @@ def point_pixels(geometry: Geometry) -> list[Array]:
 
 
 def _spline(points: int, pixels: int) -> Array:
-    curve = interpolate.CubicSpline(np.linspace(0, 1, points), np.eye(points))
+    curve = scipy.interpolate.CubicSpline(np.linspace(0, 1, points), np.eye(points))
     return np.asarray(curve(np.linspace(0, 1, pixels)), np.float32)
 
 

@@ -6,7 +6,7 @@ When the output changes, raise `CORRECTION_REVISION`.
 from dataclasses import replace
 
 import numpy as np
-from scipy import ndimage
+import scipy
 
 from ConformalBoundsLib.ct.geometry import Scan
 from ConformalBoundsLib.ct.scanner.raw_scan import RawScan
@@ -53,7 +53,7 @@ def _line_integrals(raw: RawScan) -> Array:
 def _without_stuck_pixels(values: Array) -> Array:
     """Anatomy moves between views, so a pixel that always stands out is faulty."""
     mean = values.mean(axis=0)
-    stuck = np.abs(mean - ndimage.median_filter(mean, 3)) > STUCK_BY
+    stuck = np.abs(mean - scipy.ndimage.median_filter(mean, 3)) > STUCK_BY
     return _filled(values, np.broadcast_to(stuck, values.shape))
 
 
@@ -63,8 +63,8 @@ def _filled(values: Array, dead: Array) -> Array:
         if holes.any():
             view[holes] = 0
             live = 1 - holes.astype(np.float32)
-            weights, sums = (ndimage.uniform_filter(a, 3) for a in (live, view))
-            nearest = ndimage.distance_transform_edt(holes, None, False, return_indices=True)
+            weights, sums = (scipy.ndimage.uniform_filter(a, 3) for a in (live, view))
+            nearest = scipy.ndimage.distance_transform_edt(holes, None, False, return_indices=True)
             means = sums / np.maximum(weights, 0.01)
             view[holes] = np.where(weights > 0.01, means, view[tuple(nearest)])[holes]
     return values

@@ -6,7 +6,7 @@ The source stays exactly where it was, so every ray keeps its path through the p
 from dataclasses import replace
 
 import numpy as np
-from scipy import ndimage
+import scipy
 
 from ConformalBoundsLib.ct.geometry import Scan
 from ConformalBoundsLib.volume import Array
@@ -45,7 +45,9 @@ def upright(scan: Scan, tilts_deg: Array) -> Scan:
         rays = (origin + pixels - source) @ turn.T
         hits = own_source - own_origin - far * rays / rays[..., 2:]
         indices = (hits - pixels[0, 0])[..., :2] / panel.pitch_mm
-        ndimage.map_coordinates(old, np.moveaxis(indices, -1, 0), new, order=3, mode="nearest")
+        scipy.ndimage.map_coordinates(
+            old, np.moveaxis(indices, -1, 0), new, order=3, mode="nearest"
+        )
         (source_u, source_v, height), (panel_u, panel_v, depth) = source.tolist(), origin.tolist()
         views.append(
             replace(

@@ -11,7 +11,7 @@ from scipy import ndimage, special
 
 from ConformalBoundsLib.dose.reference.hull import distance_outside_hull_mm
 from ConformalBoundsLib.dose.source import Thorax
-from ConformalBoundsLib.filters import blurred, centre_mm, quantile_mm, ramp
+from ConformalBoundsLib.filters import blurred, centre_mm, quantile_mm, quantiles_mm, ramp
 from ConformalBoundsLib.volume import Array, Box, Grid, bounding_box
 
 LENGTH_MM = (120.0, 170.0)
@@ -74,8 +74,8 @@ def survey(thorax: Thorax) -> Chest:
     bottom = max(bottom, grid.low_mm[2] + 15)
     slab = ramp(z, bottom - 2.5, bottom + 2.5) * ramp(z, match - 2.5, match - 7.5)
     lungs_in_slab = lungs * slab
-    right, left = (quantile_mm(lungs_in_slab, grid, 0, level) for level in (0.005, 0.995))
-    front, rear = (quantile_mm(lungs_in_slab, grid, 1, level) for level in (0.005, 0.995))
+    right, left = quantiles_mm(lungs_in_slab, grid, 0, (0.005, 0.995)).tolist()
+    front, rear = quantiles_mm(lungs_in_slab, grid, 1, (0.005, 0.995)).tolist()
     # An arm at one side must not pull the midline over.
     trunk = ramp(np.maximum(right - x, x - left), TRUNK_BEYOND_LUNGS_MM, 0)
     midline = float(centre_mm(thorax.body * (slab * trunk), grid)[0])

@@ -7,7 +7,6 @@ TPR 20/10, as pydosert 1.5 evaluates them. The model's lengths are in centimetre
 """
 
 import numpy as np
-from scipy import interpolate
 
 from ConformalBoundsLib.volume import Array
 
@@ -39,10 +38,17 @@ _CONSTANTS = """
 """
 
 
+def cubic_spline(knots: Array, rows: Array, at: float) -> Array:
+    """As `scipy.interpolate.CubicSpline`, whose import takes longer than a plan's dose."""
+    x = (np.append(knots, at)[:, None] - knots[0]) / np.ptp(knots)
+    basis = np.hstack([x ** np.arange(4), np.maximum(x - x[2:-3].T, 0) ** 3])
+    return np.asarray(basis[-1] @ np.linalg.solve(basis[:-1], rows))
+
+
 class PencilKernel:
     def __init__(self, tpr_20_10: float) -> None:
         table = np.array(_CONSTANTS.split(), float).reshape(-1, 16)
-        own = interpolate.CubicSpline(table[:, 0], table[:, 1:])(tpr_20_10)
+        own = cubic_spline(table[:, 0], table[:, 1:], tpr_20_10)
         self._size, rise, fall, curve, decay = own[:5]
         self._scatter, self._scatter_decay = own[5:10], own[10:]
         self.attenuation_per_mm, self.hardening_per_mm2 = float(-fall / 10), float(curve / 50)

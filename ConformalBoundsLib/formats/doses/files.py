@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pydicom
-from scipy import interpolate
+import scipy
 
 from ConformalBoundsLib.errors import UserError
 from ConformalBoundsLib.formats import volume_files
@@ -96,7 +96,7 @@ def _evenly_spaced(values: Array, offsets: Array, path: Path) -> tuple[Array, fl
         )
     if np.abs(offsets - np.linspace(0, offsets[-1], len(offsets))).max() > 0.05:
         even = np.linspace(0, gaps.sum(), round(gaps.sum() / max(gaps.min(), 0.5)) + 1)
-        line = interpolate.make_interp_spline(np.abs(offsets), values, k=1, axis=2)
+        line = scipy.interpolate.make_interp_spline(np.abs(offsets), values, k=1, axis=2)
         values = line(even).astype(np.float32)
     return values, float(offsets[-1] / (values.shape[2] - 1))
 

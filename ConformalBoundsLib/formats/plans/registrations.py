@@ -4,7 +4,7 @@ from itertools import product
 from pathlib import Path
 
 import numpy as np
-from scipy import ndimage
+import scipy
 
 from ConformalBoundsLib.errors import UserError
 from ConformalBoundsLib.formats.dicom.files import dicom_object, nested_items
@@ -53,7 +53,7 @@ def moved(volume: Volume, rigid: Array) -> Volume:
     new = Grid.covering(corners.min(axis=0), corners.max(axis=0), grid.spacing_mm)
     back = turn.T / np.array(grid.spacing_mm)[:, None]
     offset = back @ (new.origin_mm - shift) - np.divide(grid.origin_mm, grid.spacing_mm)
-    values = ndimage.affine_transform(
+    values = scipy.ndimage.affine_transform(
         volume.values.astype(np.float32),
         back * new.spacing_mm,
         offset,

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import ndimage
+import scipy
 
 from ConformalBoundsLib.ct.geometry import Detector
 from ConformalBoundsLib.volume import Array
@@ -40,7 +40,7 @@ class Binning:
         """A pixel is dead if, in air, it differs from its neighbours by a factor of two."""
         if air is None or fine.pixels == coarse.pixels:
             return cls(coarse, np.ones(fine.pixels[::-1], bool))
-        usual = ndimage.median_filter(air, 3)
+        usual = scipy.ndimage.median_filter(air, 3)
         return cls(coarse, np.ascontiguousarray((air >= usual / 2) & (air / 2 <= usual)))
 
     def __call__(self, image: Array) -> Array:

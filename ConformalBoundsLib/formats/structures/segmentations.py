@@ -56,7 +56,11 @@ def write_segmentation(
 
 
 def _filled_part(values: Array) -> tuple[Box, Array]:
-    box = bounding_box(filled) if (filled := values > 0).any() else np.s_[:0, :0, :0]
+    box = (
+        bounding_box(filled)
+        if (filled := values.astype(bool, copy=False)).any()
+        else np.s_[:0, :0, :0]
+    )
     return box, values[box]
 
 

@@ -24,7 +24,7 @@ from ConformalBoundsLib.formats.structures.segmentations import read_shares
 from ConformalBoundsLib.formats.structures.structure_sets import StructureSet, read_structures
 from ConformalBoundsLib.volume import Array, Volume
 from ConformalBoundsLib.workflow.folders.result import Result
-from ConformalBoundsLib.workflow.pipeline.check_overlay import (
+from ConformalBoundsLib.workflow.pipeline.checks.overlay import (
     FRAME,
     check_on_image,
     common_identity,

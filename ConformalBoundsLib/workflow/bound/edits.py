@@ -17,7 +17,7 @@ from ConformalBoundsLib.formats.settings import from_mapping
 from ConformalBoundsLib.progress import Progress
 from ConformalBoundsLib.workflow.bound.drawn import find_changes
 from ConformalBoundsLib.workflow.calibration.case import Edit
-from ConformalBoundsLib.workflow.execution.local import local_executor, run_all
+from ConformalBoundsLib.workflow.execution.local import case_executor, run_all
 from ConformalBoundsLib.workflow.folders.result import MANIFEST, Result
 from ConformalBoundsLib.workflow.folders.samples import (
     MEASURED_FILES,
@@ -27,8 +27,8 @@ from ConformalBoundsLib.workflow.folders.samples import (
     from_samples,
     rows_of,
 )
-from ConformalBoundsLib.workflow.pipeline.contour_and_plan import PatientData
 from ConformalBoundsLib.workflow.pipeline.measure import Measurer
+from ConformalBoundsLib.workflow.pipeline.patient_data import PatientData
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,7 +76,7 @@ def apply_edit(
         shutil.copyfile(path, folder.path / f"given{''.join(path.suffixes[-2:])}")
     keys, seen = result.contoured, _field_of_view(result)
     tasks = [_EditTask(files, folder, key, measurer, changes.corrections, seen) for key in keys]
-    with local_executor(measurer.protocol, len(tasks)) as executor:
+    with case_executor(measurer.protocol, len(tasks)) as executor:
         records = dict(zip(keys, run_all(executor, tasks, "Edited samples", progress), strict=True))
     if refusal := next((record.refusal for record in records.values() if record.refusal), None):
         raise UserError(f"The contours in {path} cannot be measured: {refusal}")

@@ -11,7 +11,7 @@ from ConformalBoundsLib.field_of_view import FieldOfView
 from ConformalBoundsLib.formats.checksums import check_unchanged
 from ConformalBoundsLib.formats.dicom.identity import Identity
 from ConformalBoundsLib.formats.files import damage_reported
-from ConformalBoundsLib.formats.images import read_full_ct
+from ConformalBoundsLib.formats.images import read_full_ct, write_image
 from ConformalBoundsLib.formats.inputs import Input, input_kind
 from ConformalBoundsLib.formats.roles import ImageKey, Role
 from ConformalBoundsLib.formats.scans.folder import write_scan
@@ -25,11 +25,11 @@ from ConformalBoundsLib.workflow.folders.samples import (
     SampleFolder,
     numbered,
 )
-from ConformalBoundsLib.workflow.pipeline.contour_and_plan import PatientData
 from ConformalBoundsLib.workflow.pipeline.external import ready_exports, ready_patient
 from ConformalBoundsLib.workflow.pipeline.measure import Measurer
 from ConformalBoundsLib.workflow.pipeline.measured_scan import open_scan
 from ConformalBoundsLib.workflow.pipeline.own_plan.placing import treated_span_mm
+from ConformalBoundsLib.workflow.pipeline.patient_data import PatientData
 from ConformalBoundsLib.workflow.pipeline.seeds import scan_digest
 from ConformalBoundsLib.workflow.pipeline.simulate import simulate_scan
 from ConformalBoundsLib.workflow.pipeline.tasks import (
@@ -41,6 +41,7 @@ from ConformalBoundsLib.workflow.pipeline.tasks import (
 from ConformalBoundsLib.workflow.protocol.fingerprint import Step, differences
 
 Tasks = dict[ImageKey, Callable[[], Measurements]]
+MOST_HELD_BYTES = 500_000_000  # a larger ensemble waits on disk to be measured
 
 
 @dataclass(frozen=True)
@@ -54,6 +55,7 @@ class ImageCase:
     identity: Identity
     notes: Sequence[str] = ()
     seen: FieldOfView | None = None  # of ready reconstructions
+    is_ready: bool = False
 
 
 def open_case(
@@ -75,8 +77,16 @@ def open_case(
         write_scan(folder.scan, scan)
         wanted: list[ImageKey] = [*numbers, Role.AS_MEASURED]
         made = reconstruct_tasks(folder, wanted, measurer, seed, ct)
-        reconstruct_here([replace(task, keeps_scan=True) for task in made], progress)
-        return {number: SampleTask(folder, number, measurer) for number in wanted}
+        found: Tasks = {}
+        for _, number, image in reconstruct_here(
+            [replace(t, keeps_scan=True) for t in made], progress
+        ):
+            if len(wanted) * image.values.nbytes < MOST_HELD_BYTES:
+                found[number] = SampleTask(folder, number, measurer, image)
+            else:
+                write_image(folder.image(number), image, sample=number)
+                found[number] = SampleTask(folder, number, measurer)
+        return found
 
     if kind == Input.SCAN:
         opened = open_scan(path, protocol, position=given.get("PatientPosition"))
@@ -136,4 +146,6 @@ def _reconstructions(path: Path, measurer: Measurer, given: Identity) -> ImageCa
             for number, export in exports.items()
         }
 
-    return ImageCase(digests, kind, len(numbered(exports)), tasks, merged(own, given), seen=seen)
+    return ImageCase(
+        digests, kind, len(numbered(exports)), tasks, merged(own, given), seen=seen, is_ready=True
+    )

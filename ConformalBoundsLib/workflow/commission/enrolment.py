@@ -31,10 +31,10 @@ from ConformalBoundsLib.workflow.folders.study import (
     Member,
     Study,
 )
-from ConformalBoundsLib.workflow.pipeline.contour_and_plan import PatientData
 from ConformalBoundsLib.workflow.pipeline.external import ready_exports
 from ConformalBoundsLib.workflow.pipeline.measure import Measurer
 from ConformalBoundsLib.workflow.pipeline.own_plan.placing import treated_span_mm
+from ConformalBoundsLib.workflow.pipeline.patient_data import PatientData
 from ConformalBoundsLib.workflow.pipeline.tasks import ReadyTask
 
 LONGEST_LUNGS_MM = 350

@@ -14,7 +14,7 @@ from ConformalBoundsLib.formats.scans.readers import STATIONS, reader_for
 from ConformalBoundsLib.formats.scans.stations import holds_image
 from ConformalBoundsLib.workflow.execution.devices import choose_device
 from ConformalBoundsLib.workflow.folders.samples import SampleFolder
-from ConformalBoundsLib.workflow.pipeline.contour_and_plan import PatientData
+from ConformalBoundsLib.workflow.pipeline.patient_data import PatientData
 from ConformalBoundsLib.workflow.protocol.settings import Protocol, TruthSettings
 
 ONE_KIND = "One cohort has one kind of truth: full CTs, or full scans."

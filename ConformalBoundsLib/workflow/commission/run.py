@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from ConformalBoundsLib.errors import UserError
+from ConformalBoundsLib.formats.images import write_image
 from ConformalBoundsLib.formats.inputs import Input, input_kind
 from ConformalBoundsLib.formats.roles import ImageKey, Role
 from ConformalBoundsLib.formats.tables.files import write_table
@@ -168,15 +169,17 @@ def _reconstruct(run: _Run, study: Study) -> None:
     if run.options.scheduler or choose_device(run.options.device).name == "cpu":
         run_all(run.executor, tasks, "Reconstructions", run.progress)
     else:
-        reconstruct_here(tasks, run.progress)
+        for folder, number, image in reconstruct_here(tasks, run.progress):
+            write_image(folder.image(number), image, sample=number)
 
 
 def _sample_tasks(run: _Run, study: Study, member: Member) -> list[Callable[[], Measurements]]:
     folder, numbers = study.samples(member.digest), range(1, member.samples + 1)
+    measurer = replace(run.measurer, keeps_files=False)  # they can be made again from the image
     if study.protocol.brings_samples:
         exports = ready_exports(run.patients[member.name], study.protocol)
-        return [ReadyTask(folder, number, run.measurer, exports[number]) for number in numbers]
-    return [SampleTask(folder, number, run.measurer) for number in numbers]
+        return [ReadyTask(folder, number, measurer, exports[number]) for number in numbers]
+    return [SampleTask(folder, number, measurer) for number in numbers]
 
 
 def _judged(study: Study, records: dict[str, dict[ImageKey, Measurements]]) -> list[Member]:

@@ -9,7 +9,7 @@ import sys
 import tempfile
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Executor, Future, ProcessPoolExecutor
+from concurrent.futures import Executor, Future, ProcessPoolExecutor, ThreadPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import contextmanager
 from typing import TypeVar
@@ -41,6 +41,7 @@ def _start_worker(threads: int, temporary_folder: str) -> None:
         numba.set_num_threads(threads)
     if itk := sys.modules.get("SimpleITK"):
         itk.ProcessObject.SetGlobalDefaultNumberOfThreads(threads)
+    machine.reuse_freed_memory()
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     threading.Thread(target=_exit_with_parent, daemon=True).start()
 
@@ -78,14 +79,42 @@ def estimate_text(protocol: Protocol, patients: int) -> str:
     )
 
 
-@contextmanager
-def local_executor(protocol: Protocol, most_tasks: int) -> Iterator[Executor]:
-    """One process for each core, as far as work and memory allow. Spare cores run threads."""
+def _workers(protocol: Protocol, most_tasks: int) -> int:
+    """One for each core, as far as work and memory allow."""
     most_tasks = min(most_tasks, *(stage.most_workers for stage in protocol.own_stages.values()))
     if sys.platform == "win32":
         most_tasks = min(most_tasks, MOST_WORKERS_ON_WINDOWS)
-    cores = machine.cores()
-    workers = max(min(cores, most_tasks, machine.free_bytes() // _bytes_per_worker(protocol)), 1)
+    fitting = machine.free_bytes() // _bytes_per_worker(protocol)
+    return max(min(machine.cores(), most_tasks, fitting), 1)
+
+
+@contextmanager
+def case_executor(
+    protocol: Protocol, most_tasks: int, reads_files: bool = False
+) -> Iterator[Executor]:
+    """For measuring one patient's samples. A process takes longer to start than a sample takes.
+
+    So these run on threads, unless a task runs another project's code or reads a user's files.
+    """
+    if reads_files or not protocol.is_self_contained:
+        with local_executor(protocol, most_tasks) as processes:
+            yield processes
+        return
+    for stage in protocol.own_stages.values():
+        stage.load()  # two threads that import at once may see half of a module
+    # The limit is the whole process's, so one thread must not lift it while another works.
+    with machine.one_blas_thread():
+        threads = ThreadPoolExecutor(_workers(protocol, most_tasks))
+        try:
+            yield threads
+        finally:
+            threads.shutdown(cancel_futures=True)
+
+
+@contextmanager
+def local_executor(protocol: Protocol, most_tasks: int) -> Iterator[Executor]:
+    """A pool of processes. Spare cores run threads."""
+    cores, workers = machine.cores(), _workers(protocol, most_tasks)
     spawn, others = multiprocessing.get_context("spawn"), set(multiprocessing.active_children())
     with temporary() as folder:
         executor = ProcessPoolExecutor(

@@ -15,7 +15,7 @@ from ConformalBoundsLib.formats.patient_files import (
 )
 from ConformalBoundsLib.formats.roles import ImageKey, Role
 from ConformalBoundsLib.workflow.folders.identity import one_person
-from ConformalBoundsLib.workflow.pipeline.contour_and_plan import PatientData, read_patient_data
+from ConformalBoundsLib.workflow.pipeline.patient_data import PatientData, read_patient_data
 from ConformalBoundsLib.workflow.protocol.settings import MOST_SAMPLES, Protocol
 
 

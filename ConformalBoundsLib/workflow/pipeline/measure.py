@@ -27,14 +27,11 @@ from ConformalBoundsLib.metrics.quantities import Organ
 from ConformalBoundsLib.volume import Grid, Volume
 from ConformalBoundsLib.workflow.calibration.cohort_range import traits_of
 from ConformalBoundsLib.workflow.folders.samples import Measurements, SampleFolder
-from ConformalBoundsLib.workflow.pipeline.contour_and_plan import (
-    ContoursAndDose,
-    PatientData,
-    read_patient_data,
-)
+from ConformalBoundsLib.workflow.pipeline.contour_and_plan import ContoursAndDose
 from ConformalBoundsLib.workflow.pipeline.own_plan.engine_error import own_plan_of
 from ConformalBoundsLib.workflow.pipeline.own_plan.findings import UnderOwnPlan
 from ConformalBoundsLib.workflow.pipeline.own_plan.placing import open_treatment, stored_treatment
+from ConformalBoundsLib.workflow.pipeline.patient_data import PatientData, read_patient_data
 from ConformalBoundsLib.workflow.protocol.settings import Protocol
 
 FINEST_STORED_MM = 2.5
@@ -97,13 +94,15 @@ def _with_engine_error(
 class Measurer:
     """Measures a protocol's metrics into a patient's folder. Finished measurements are kept.
 
-    Without `may_replace`, a refusal never replaces values that were measured.
+    Without `may_replace`, a refusal never replaces values that were measured. Without
+    `keeps_files`, no dose or plan is stored, and contours only for a metric of the whole ensemble.
     """
 
     protocol: Protocol
     functions: Functions | None = None
     may_replace: bool = False
     device: str = "cpu"
+    keeps_files: bool = True
 
     @property
     def _own_metrics(self) -> list[str]:
@@ -150,11 +149,10 @@ class Measurer:
                 ) from error
             record = Measurements(refusal=str(error))
         else:
-            _store(folder, number, given, contours, examination.own_dose or given.dose_gy)
-            if examination.planned:
-                save_plan(folder.plan(number), examination.planned.plan)
-            elif isinstance(examination, UnderOwnPlan) and number == 1:
-                save_plan(folder.plan(number), examination.plan)
+            if self.keeps_files:
+                _store(folder, number, examination, contours)
+            elif self.ensemble_metrics:
+                write_shares(folder.shares(number), contours, _storage_grid(given, contours))
             curves = {name: histogram.curve() for name, histogram in examination.histograms.items()}
             record = replace(
                 record, histograms=curves, traits=traits_of(given.image) if given.image else {}
@@ -205,11 +203,16 @@ class Measurer:
 def _store(
     folder: SampleFolder,
     number: ImageKey,
-    given: PatientData,
+    examination: ContoursAndDose,
     contours: dict[str, Volume],
-    dose_gy: Volume | None,
 ) -> None:
     """The shares are for computing. The label map is for Slicer to show, and has isodoses too."""
+    given = examination.given
+    dose_gy = examination.own_dose or given.dose_gy
+    if examination.planned:
+        save_plan(folder.plan(number), examination.planned.plan)
+    elif isinstance(examination, UnderOwnPlan) and number == 1:
+        save_plan(folder.plan(number), examination.plan)
     if dose_gy is not None:
         write_dose(folder.dose(number), dose_gy)
     if not contours:
@@ -218,9 +221,8 @@ def _store(
     write_shares(folder.shares(number), contours, grid)
     if dose_gy is not None:
         dose = dose_gy.resampled(grid, outside=0).values
-        dose = dose * (
-            contours[BODY].resampled(grid, outside=0).values > 0.5 if BODY in contours else 1
-        )
+        if BODY in contours:
+            dose = dose * (contours[BODY].resampled(grid, outside=0).values > 0.5)
         shown |= {name: Volume(dose >= gy, grid) for name, gy in ISODOSES.items()}
     write_segmentation(folder.segmentation(number), shown, placement_of(grid))
 

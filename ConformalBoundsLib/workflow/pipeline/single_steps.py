@@ -14,7 +14,7 @@ from ConformalBoundsLib.workflow.folders import output_kinds
 from ConformalBoundsLib.workflow.folders.ensemble import ENSEMBLE, ENSEMBLE_FORMAT
 from ConformalBoundsLib.workflow.folders.samples import SAMPLE_FILES, SampleFolder
 from ConformalBoundsLib.workflow.folders.staging import Output, staged
-from ConformalBoundsLib.workflow.pipeline.check_image import hu_doubts
+from ConformalBoundsLib.workflow.pipeline.checks.image import hu_doubts
 from ConformalBoundsLib.workflow.pipeline.measured_scan import Check, open_scan
 from ConformalBoundsLib.workflow.pipeline.reconstruct import reconstruct_samples
 from ConformalBoundsLib.workflow.pipeline.seeds import scan_digest

@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from pathlib import Path
 
 from ConformalBoundsLib.errors import UserError
@@ -14,11 +15,12 @@ from ConformalBoundsLib.formats.patient_files import Export
 from ConformalBoundsLib.formats.roles import ImageKey, Role
 from ConformalBoundsLib.formats.scans.folder import stored_scan, write_scan
 from ConformalBoundsLib.progress import Progress
+from ConformalBoundsLib.volume import Volume
 from ConformalBoundsLib.workflow.execution.devices import choose_device
 from ConformalBoundsLib.workflow.folders.samples import Measurements, SampleFolder
-from ConformalBoundsLib.workflow.pipeline.contour_and_plan import PatientData, read_patient_data
 from ConformalBoundsLib.workflow.pipeline.measure import Measurer
 from ConformalBoundsLib.workflow.pipeline.own_plan.placing import treated_span_mm
+from ConformalBoundsLib.workflow.pipeline.patient_data import PatientData, read_patient_data
 from ConformalBoundsLib.workflow.protocol.settings import Protocol
 
 
@@ -35,10 +37,10 @@ class ReconstructTask:
     keeps_scan: bool = False
 
     def __call__(self) -> None:
-        for _ in self.one_by_one():
-            pass
+        for number, sample in self.samples():
+            write_image(self.folder.image(number), sample, sample=number)
 
-    def one_by_one(self) -> Iterator[ImageKey]:
+    def samples(self) -> Iterator[tuple[ImageKey, Volume]]:
         from ConformalBoundsLib.workflow.pipeline.reconstruct import reconstruct_samples
         from ConformalBoundsLib.workflow.pipeline.simulate import simulate_scan
 
@@ -52,9 +54,7 @@ class ReconstructTask:
             scan = stored_scan(self.folder.scan)
         device = choose_device(self.device).name
         samples = reconstruct_samples(scan, self.protocol, self.seed, self.numbers, device=device)
-        for number, sample in zip(self.numbers, samples, strict=True):
-            write_image(self.folder.image(number), sample, sample=number)
-            yield number
+        return zip(self.numbers, samples, strict=True)
 
 
 def reconstruct_tasks(
@@ -77,31 +77,44 @@ def reconstruct_tasks(
     ]
 
 
-def reconstruct_here(tasks: Sequence[ReconstructTask], progress: Progress) -> None:
-    """Run the tasks in this process, with all the cores or the GPU."""
+def reconstruct_here(
+    tasks: Sequence[ReconstructTask], progress: Progress
+) -> Iterator[tuple[SampleFolder, ImageKey, Volume]]:
+    """The tasks' samples, made in this process with all the cores or the GPU. None is stored."""
     total = sum(len(task.numbers) for task in tasks)
     progress("Reconstructions", 0, total)
-    for done, _ in enumerate((n for task in tasks for n in task.one_by_one()), start=1):
+    samples = ((task.folder, *sample) for task in tasks for sample in task.samples())
+    for done, sample in enumerate(samples, start=1):
+        yield sample
         progress("Reconstructions", done, total)
 
 
 @dataclass(frozen=True)
 class SampleTask:
-    """Measure a sample that has been reconstructed into the folder."""
+    """Measure a sample of the folder's scan. Without `image`, the folder has that too."""
 
     folder: SampleFolder
     number: ImageKey
     measurer: Measurer
+    image: Volume | None = None
 
     def __call__(self) -> Measurements:
         if record := self.measurer.stored(self.folder, self.number):
             return record
-        image = read_image(self.folder.image(self.number)).volume
-        scan = stored_scan(self.folder.scan)
-        given = PatientData(
-            image, seen=scan.field_of_view, identity=scan.identity, is_from_scan=True
-        )
+        file = self.folder.image(self.number)
+        if self.image and self.measurer.keeps_files:
+            write_image(file, self.image, sample=self.number)
+        image, scan = self.image or read_image(file).volume, self.folder.scan
+        seen, identity = _about_scan(scan, scan.stat().st_mtime_ns)
+        given = PatientData(image, seen=seen, identity=identity, is_from_scan=True)
         return self.measurer.measure_into(self.folder, self.number, given)
+
+
+@lru_cache(maxsize=2)
+def _about_scan(folder: Path, changed_ns: int) -> tuple[FieldOfView, Identity]:
+    """A scan is read once for all its samples."""
+    scan = stored_scan(folder)
+    return scan.field_of_view, scan.identity
 
 
 @dataclass(frozen=True)

@@ -205,6 +205,14 @@ class Protocol:
         return self.dose.source == EXTERNAL
 
     @property
+    def is_self_contained(self) -> bool:
+        """Whether this package measures an image with nothing but the image."""
+        has_functions = any(parse_metric(name).is_function for name in self.metrics)
+        has_packages = any(stage.package for stage in self.own_stages.values())
+        brings_files = self.brings_plan or self.brings_structures or self.brings_dose
+        return not (has_functions or has_packages or brings_files)
+
+    @property
     def brings_plan(self) -> bool:
         """Whether each patient comes with an RTPLAN, which is recalculated on every image."""
         return self.dose.source == stages.OWN_PLAN

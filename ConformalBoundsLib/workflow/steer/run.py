@@ -22,8 +22,8 @@ from ConformalBoundsLib.workflow.folders.output_kinds import RESULT, STEERING
 from ConformalBoundsLib.workflow.folders.result import Result
 from ConformalBoundsLib.workflow.folders.staging import Output, claimed, install
 from ConformalBoundsLib.workflow.folders.steered import End, Steering
-from ConformalBoundsLib.workflow.pipeline.contour_and_plan import PatientData
 from ConformalBoundsLib.workflow.pipeline.measure import Measurer
+from ConformalBoundsLib.workflow.pipeline.patient_data import PatientData
 from ConformalBoundsLib.workflow.steer.moves import combined
 from ConformalBoundsLib.workflow.steer.search import direction, furthest, search
 from ConformalBoundsLib.workflow.steer.start import Start, Subject

@@ -15,8 +15,9 @@ from ConformalBoundsLib.metrics.functions import Functions
 from ConformalBoundsLib.metrics.names import parse_metric
 from ConformalBoundsLib.volume import Array, Volume
 from ConformalBoundsLib.workflow.folders.samples import SampleFolder
-from ConformalBoundsLib.workflow.pipeline.contour_and_plan import ContoursAndDose, PatientData
+from ConformalBoundsLib.workflow.pipeline.contour_and_plan import ContoursAndDose
 from ConformalBoundsLib.workflow.pipeline.measure import assess
+from ConformalBoundsLib.workflow.pipeline.patient_data import PatientData
 from ConformalBoundsLib.workflow.pipeline.reconstruct import (
     draw_of,
     reconstruct_samples,

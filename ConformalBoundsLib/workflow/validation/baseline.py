@@ -49,8 +49,8 @@ class _Task:
     alpha: float
 
     def __call__(self) -> Values:
-        from ConformalBoundsLib.workflow.pipeline.contour_and_plan import PatientData
         from ConformalBoundsLib.workflow.pipeline.measure import Measurer
+        from ConformalBoundsLib.workflow.pipeline.patient_data import PatientData
 
         images = [read_image(self.source.image(n + 1)).volume for n in range(self.samples)]
         values = {}

@@ -1,7 +1,7 @@
 """The paper's comparisons of metric-guided with pixel-wise bounds."""
 
 import numpy as np
-from scipy import stats
+import scipy
 
 from ConformalBoundsLib.conformal.retrieval import retrieve
 from ConformalBoundsLib.metrics.names import parse_metric
@@ -61,7 +61,7 @@ def organ_volumes(found: Validation) -> Rows:
                             "organ": organ,
                             "difference": float(gaps.mean()),
                         }
-                        | {"p": finite(stats.ttest_1samp(gaps, 0).pvalue)}
+                        | {"p": finite(scipy.stats.ttest_1samp(gaps, 0).pvalue)}
                     )
     return rows
 

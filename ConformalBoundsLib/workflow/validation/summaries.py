@@ -3,7 +3,7 @@
 import math
 
 import numpy as np
-from scipy import stats
+import scipy
 
 from ConformalBoundsLib.conformal.cohorts import Cohort
 from ConformalBoundsLib.conformal.intervals import DEFAULT_METHOD, METHODS
@@ -57,7 +57,7 @@ def held_out_limits(n: int, tested: int, alpha: float, method: str) -> tuple[int
     outside = sides * (n + 1 - rank(n, exact(alpha) / sides))
     if outside == 0:
         return tested, tested
-    low, high = stats.betabinom.ppf([0.025, 0.975], tested, n + 1 - outside, outside)
+    low, high = scipy.stats.betabinom.ppf([0.025, 0.975], tested, n + 1 - outside, outside)
     return int(low), int(high)
 
 
@@ -85,7 +85,9 @@ def biases(found: Validation) -> Rows:
         samples = [np.asarray(own) for own in cases.samples]
         errors = np.array([own.mean() for own in samples]) - cases.truths
         error = (
-            stats.sem(errors) * stats.t.ppf(0.975, len(errors) - 1) if len(errors) > 1 else math.inf
+            scipy.stats.sem(errors) * scipy.stats.t.ppf(0.975, len(errors) - 1)
+            if len(errors) > 1
+            else math.inf
         )
         rows.append(
             {
@@ -131,7 +133,7 @@ def subgroups(found: Validation) -> Rows:
             covered, count = int(trials[MAIN].covered[own].sum()), int(own.sum())
             if not count:
                 continue
-            limits = stats.binomtest(covered, count).proportion_ci()
+            limits = scipy.stats.binomtest(covered, count).proportion_ci()
             rows.append(
                 {"attribute": attribute, "value": value, "metric": metric, "patients": count}
                 | {"coverage": covered / count, "from": limits.low, "to": limits.high}

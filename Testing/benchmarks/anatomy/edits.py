@@ -15,8 +15,9 @@ from ConformalBoundsLib.anatomy.structures import BODY, HEART, LUNG_L, LUNG_R
 from ConformalBoundsLib.formats.patient_files import Export
 from ConformalBoundsLib.metrics.names import parse_metric
 from ConformalBoundsLib.workflow.calibration.calibration import load_calibration
-from ConformalBoundsLib.workflow.pipeline.contour_and_plan import ContoursAndDose, read_patient_data
+from ConformalBoundsLib.workflow.pipeline.contour_and_plan import ContoursAndDose
 from ConformalBoundsLib.workflow.pipeline.measure import assess
+from ConformalBoundsLib.workflow.pipeline.patient_data import read_patient_data
 from Testing.support import DATA, members, run
 
 CASE = DATA / "rt/LUNG1-002"

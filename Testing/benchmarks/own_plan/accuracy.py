@@ -10,9 +10,9 @@ from ConformalBoundsLib.dose.agreement import agreement
 from ConformalBoundsLib.formats.patient_files import Export
 from ConformalBoundsLib.formats.plans.treatments import find_treatment
 from ConformalBoundsLib.volume import Volume
-from ConformalBoundsLib.workflow.pipeline.contour_and_plan import read_patient_data
 from ConformalBoundsLib.workflow.pipeline.own_plan.findings import UnderOwnPlan
 from ConformalBoundsLib.workflow.pipeline.own_plan.placing import open_treatment
+from ConformalBoundsLib.workflow.pipeline.patient_data import read_patient_data
 from ConformalBoundsLib.workflow.protocol.settings import Protocol
 from Testing.lung_slabs import PLACES, SIDES_MM, SLABS, lung_over_water
 from Testing.support import DATA

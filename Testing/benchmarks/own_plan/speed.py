@@ -12,8 +12,8 @@ from pathlib import Path
 from ConformalBoundsLib.formats.images import read_image
 from ConformalBoundsLib.formats.plans.treatments import TreatmentFiles
 from ConformalBoundsLib.workflow.folders.samples import SampleFolder
-from ConformalBoundsLib.workflow.pipeline.contour_and_plan import PatientData
 from ConformalBoundsLib.workflow.pipeline.measure import Measurer
+from ConformalBoundsLib.workflow.pipeline.patient_data import PatientData
 from ConformalBoundsLib.workflow.pipeline.reconstruct import reconstruct_samples
 from ConformalBoundsLib.workflow.pipeline.simulate import simulate_scan
 from ConformalBoundsLib.workflow.protocol.settings import revised

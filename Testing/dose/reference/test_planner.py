@@ -13,8 +13,9 @@ from ConformalBoundsLib.errors import AnatomyError, UserError
 from ConformalBoundsLib.formats.images import read_image
 from ConformalBoundsLib.metrics.histogram import histogram
 from ConformalBoundsLib.volume import Grid, Volume
-from ConformalBoundsLib.workflow.pipeline.contour_and_plan import ContoursAndDose, PatientData
+from ConformalBoundsLib.workflow.pipeline.contour_and_plan import ContoursAndDose
 from ConformalBoundsLib.workflow.pipeline.measure import assess
+from ConformalBoundsLib.workflow.pipeline.patient_data import PatientData
 from ConformalBoundsLib.workflow.protocol.presets import preset
 from ConformalBoundsLib.workflow.protocol.settings import Protocol, revised
 

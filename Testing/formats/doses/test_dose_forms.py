@@ -8,7 +8,7 @@ import SimpleITK as sitk
 
 from ConformalBoundsLib.errors import UserError
 from ConformalBoundsLib.formats.patient_files import find_export
-from ConformalBoundsLib.workflow.pipeline.contour_and_plan import read_patient_data
+from ConformalBoundsLib.workflow.pipeline.patient_data import read_patient_data
 from Testing.rt_files import box, of_plan, write_rtdose, write_rtplan, write_rtstruct
 from Testing.support import refusal, run
 

@@ -14,8 +14,9 @@ from ConformalBoundsLib.errors import UserError
 from ConformalBoundsLib.formats.images import Image
 from ConformalBoundsLib.formats.scans.folder import write_scan
 from ConformalBoundsLib.formats.scans.rtk_geometry import read_geometry, write_views
-from ConformalBoundsLib.workflow.pipeline.contour_and_plan import ContoursAndDose, PatientData
+from ConformalBoundsLib.workflow.pipeline.contour_and_plan import ContoursAndDose
 from ConformalBoundsLib.workflow.pipeline.measure import assess
+from ConformalBoundsLib.workflow.pipeline.patient_data import PatientData
 from ConformalBoundsLib.workflow.pipeline.reconstruct import reconstruct_samples
 from ConformalBoundsLib.workflow.pipeline.simulate import simulate_scan
 from ConformalBoundsLib.workflow.protocol.settings import Protocol, revised

@@ -152,7 +152,7 @@ def test_contours_that_are_not_this_images_are_refused(clinic, copy, tmp_path, m
         image.SetOrigin(origin)
         sitk.WriteImage(image, tmp_path / "moved.seg.nrrd")
         assert cause in refusal(*bound, "--structures", tmp_path / "moved.seg.nrrd")
-    other = folder_of(clinic.study, "Name0") / "sample-01.seg.nrrd"
+    other = folder_of(clinic.study, "Name0") / "truth.seg.nrrd"
     assert "patient's" in refusal(*bound, "--structures", other)
     assert "not a label map" in refusal(*bound, "--structures", clinic.case)
 

@@ -120,7 +120,7 @@ def test_any_other_failure_stops_the_study_and_excludes_nobody(copy_of_clinic, t
     "spoilt",
     [
         {"sample-02.json": b""},
-        {"truth.json": b'{"format": "conformal-b', "sample-01.shares.nrrd": b""},
+        {"truth.json": b'{"format": "conformal-b', "sample-01.nrrd": b""},
         {"sample-03.json": b"", "sample-03.nrrd": b"NRRD0004", "scan/projections.mha": b""},
     ],
 )
@@ -192,3 +192,8 @@ def test_repeat_scan_samples_have_their_own_scans_and_refuse_a_single_one(clinic
     assert len({rows(tmp_path / "study")["Name0", n]["Heart:Volume[cc]"] for n in "123"}) == 3
     run("calibrate", tmp_path / "study", "--out", tmp_path / "c.json")
     assert "repeat-scan" in refusal("bound", tmp_path / "c.json", *RIGHT, clinic.result / "scan")
+
+
+def test_a_study_keeps_only_the_image_and_metrics_of_a_sample(clinic):
+    names = sorted(path.name for path in folder_of(clinic.study, "Name0").glob("sample-01*"))
+    assert names == ["sample-01.json", "sample-01.nrrd"]

@@ -9,8 +9,9 @@ from ConformalBoundsLib.field_of_view import FieldOfView
 from ConformalBoundsLib.formats.images import read_image
 from ConformalBoundsLib.formats.scans.folder import write_scan
 from ConformalBoundsLib.volume import Grid, Volume
-from ConformalBoundsLib.workflow.pipeline.check_image import hu_doubts
-from ConformalBoundsLib.workflow.pipeline.contour_and_plan import ContoursAndDose, PatientData
+from ConformalBoundsLib.workflow.pipeline.checks.image import hu_doubts
+from ConformalBoundsLib.workflow.pipeline.contour_and_plan import ContoursAndDose
+from ConformalBoundsLib.workflow.pipeline.patient_data import PatientData
 from ConformalBoundsLib.workflow.pipeline.simulate import simulate_scan
 from ConformalBoundsLib.workflow.protocol.settings import Protocol
 from ConformalBoundsLib.workflow.protocol.toml_files import load_protocol

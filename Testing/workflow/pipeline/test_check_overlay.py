@@ -7,7 +7,7 @@ import pytest
 from ConformalBoundsLib.formats.images import write_image
 from ConformalBoundsLib.formats.patient_files import Export
 from ConformalBoundsLib.volume import Grid, Volume
-from ConformalBoundsLib.workflow.pipeline.contour_and_plan import read_patient_data
+from ConformalBoundsLib.workflow.pipeline.patient_data import read_patient_data
 from Testing.rt_files import box, write_rtdose, write_rtstruct
 from Testing.support import refusal, run, write_dicom
 

@@ -5,8 +5,8 @@ from dataclasses import replace
 from functools import cache
 
 import numpy as np
+import scipy
 from numpy.polynomial.legendre import legvander
-from scipy.interpolate import CubicSpline
 
 from ConformalBoundsLib.ct.geometry import Geometry
 from ConformalBoundsLib.ct.scanner.bowtie import bowtie_mm
@@ -52,7 +52,9 @@ def scatter_by_angle(
         volume, frames, _beam(imager, geometry), _tables(imager.grid_ratio), photons, seeds, tallies
     )
     logs = np.log(tallies + 1e-3 * tallies.mean() + 1e-12)
-    spline = CubicSpline(angles, np.concatenate([logs, logs[:1]]), bc_type="periodic")
+    spline = scipy.interpolate.CubicSpline(
+        angles, np.concatenate([logs, logs[:1]]), bc_type="periodic"
+    )
     across, along = map(_smoother, BINS, geometry.detector.pixels, DEGREES)
     return lambda angle_deg: np.exp(across @ spline(angle_deg) @ along.T)
 

@@ -5,7 +5,7 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-from scipy import ndimage
+import scipy
 
 from ConformalBoundsLib.ct.geometry import MOST_VIEWS
 from ConformalBoundsLib.ct.scanner.raw_scan import RawScan, ReadSettings, ScanLabel
@@ -77,7 +77,7 @@ def _frame(path: Path, listed: dict[Path, Fields], couch_mm: Triple | None) -> F
     if void.mean() > 0.99:
         raise DamagedFrame("is blank, wholly or in part")
     counts[void] = 0
-    is_air = ndimage.grey_opening(void, 3) if void.sum() >= 9 else None
+    is_air = scipy.ndimage.grey_opening(void, 3) if void.sum() >= 9 else None
     angle, u, v = (entry.number(*_spellings(tag), column) for tag, column in COLUMNS.items())
     pitch = (PANEL_MM / stored.shape[1], PANEL_MM / stored.shape[0])
     return Frame(counts, pitch, angle, (-u, -v), couch_mm=couch_mm, is_air=is_air)

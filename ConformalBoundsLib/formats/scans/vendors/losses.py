@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
-from scipy import ndimage
+import scipy
 
 from ConformalBoundsLib.errors import UserError
 from ConformalBoundsLib.volume import Array
@@ -59,7 +59,7 @@ def unlike_the_rest(shares: Array, offsets_mm: Array) -> Iterator[tuple[int, str
     alive = (shares > 0).mean(axis=(1, 2))
     brightest = np.array([np.quantile(view, 0.98) for view in shares])
     level = np.array([np.log(view[view > 0]).mean() if view.any() else 0 for view in shares])
-    usual_level = ndimage.median_filter(level, 5, mode="mirror")
+    usual_level = scipy.ndimage.median_filter(level, 5, mode="mirror")
     flex = np.abs(offsets_mm - np.median(offsets_mm, axis=0)).max(axis=1)
     for found, reason in (
         (alive <= max(np.median(alive) - 0.05, 0), "is blank, wholly or in part"),

@@ -11,7 +11,7 @@ from ConformalBoundsLib.formats.images import Image
 from ConformalBoundsLib.formats.structures.structure_sets import StructureSet
 from ConformalBoundsLib.formats.volume_files import placement_of
 from ConformalBoundsLib.volume import Volume
-from ConformalBoundsLib.workflow.pipeline.check_overlay import organs_off_image
+from ConformalBoundsLib.workflow.pipeline.checks.overlay import organs_off_image
 
 PLACE = "Check the frame of reference, the scan's isocentre and any registration."
 LEAST_GY_PER_MU = 2e-4  # leakage alone gives a third of this, and any real plan five times

@@ -21,10 +21,11 @@ from ConformalBoundsLib.field_of_view import FieldOfView
 from ConformalBoundsLib.formats.plans.treatments import Treatment
 from ConformalBoundsLib.metrics.histogram import Histogram
 from ConformalBoundsLib.volume import AIR_HU, Array, Grid, Volume, triple
-from ConformalBoundsLib.workflow.pipeline.check_image import hu_doubts
-from ConformalBoundsLib.workflow.pipeline.contour_and_plan import ContoursAndDose, PatientData
+from ConformalBoundsLib.workflow.pipeline.checks.image import hu_doubts
+from ConformalBoundsLib.workflow.pipeline.contour_and_plan import ContoursAndDose
 from ConformalBoundsLib.workflow.pipeline.own_plan import check_fit
 from ConformalBoundsLib.workflow.pipeline.own_plan.densities import with_stated_densities
+from ConformalBoundsLib.workflow.pipeline.patient_data import PatientData
 from ConformalBoundsLib.workflow.protocol.settings import Protocol
 
 DENSITY_VOXEL_MM = 2.5

@@ -19,12 +19,13 @@ from ConformalBoundsLib.formats.structures.structure_sets import read_structures
 from ConformalBoundsLib.metrics.names import parse_metric
 from ConformalBoundsLib.volume import Volume, bounding_box
 from ConformalBoundsLib.workflow.folders.samples import SampleFolder
-from ConformalBoundsLib.workflow.pipeline.check_overlay import (
+from ConformalBoundsLib.workflow.pipeline.checks.overlay import (
     FRAME,
     common_identity,
 )
-from ConformalBoundsLib.workflow.pipeline.contour_and_plan import ContoursAndDose, PatientData
+from ConformalBoundsLib.workflow.pipeline.contour_and_plan import ContoursAndDose
 from ConformalBoundsLib.workflow.pipeline.own_plan.densities import density_notes
+from ConformalBoundsLib.workflow.pipeline.patient_data import PatientData
 from ConformalBoundsLib.workflow.protocol.settings import Protocol
 
 BEYOND_ISOCENTRE_MM = 60.0

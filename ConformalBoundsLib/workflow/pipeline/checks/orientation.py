@@ -10,7 +10,7 @@ from ConformalBoundsLib.dose.reference.chest import smaller_lung, with_mirrored_
 from ConformalBoundsLib.dose.reference.heart_side import check_heart_side, heart_offset_mm
 from ConformalBoundsLib.dose.source import Thorax
 from ConformalBoundsLib.errors import AnatomyError
-from ConformalBoundsLib.filters import centre_mm, quantile_mm, ramp
+from ConformalBoundsLib.filters import centre_mm, profile, quantiles_mm, ramp
 from ConformalBoundsLib.volume import Array
 
 REMEDY = "Check the patient position, and the scan's angles and detector axes."
@@ -24,25 +24,27 @@ def check_orientation(thorax: Thorax, with_heart: bool, with_apex: bool = True) 
     thorax = with_mirrored_lung(thorax, small, collapsed) if collapsed else thorax
     grid, lungs = thorax.grid, thorax.lungs
 
-    def span(weights: Array, axis: int, tail: float) -> tuple[float, float]:
-        return quantile_mm(weights, grid, axis, tail), quantile_mm(weights, grid, axis, 1 - tail)
-
-    (right, left), (front, rear), (low, high) = (span(lungs, axis, 0.01) for axis in range(3))
-    x, y, z = grid.mesh_mm()
+    (right, left), (front, rear), (low, high) = (
+        quantiles_mm(lungs, grid, axis, [0.01, 0.99]) for axis in range(3)
+    )
+    x, y, z = (mm.ravel() for mm in grid.mesh_mm())
     middle = (right + left) / 2
     depth = (y - front) / (rear - front)
     height = (z - low) / (high - low)
 
-    def size(part: Array) -> float:
+    def in_slices(weights: Array, slices: Array) -> Array:
+        """Their sum, as one slice."""
+        return np.asarray(weights @ slices.astype(np.float32))[..., None]
+
+    def size(slices: Array) -> float:
         """The lungs' reach to each side, times their depth."""
-        sides = np.abs(np.subtract(span(lungs * part, 0, 0.025), middle))
-        return float(sides.prod() * np.ptp(span(lungs * part, 1, 0.03)))
+        part = in_slices(lungs, slices)
+        sides = np.abs(quantiles_mm(part, grid, 0, [0.025, 0.975]) - middle)
+        return float(sides.prod() * np.ptp(quantiles_mm(part, grid, 1, [0.03, 0.97])))
 
     def behind(weights: Array, back_from: float) -> float:
-        return float(
-            ((weights * (depth > back_from)).sum() + 1)
-            / ((weights * (depth < 1 - back_from)).sum() + 1)
-        )
+        rows = profile(weights, 1)
+        return float((rows[depth > back_from].sum() + 1) / (rows[depth < 1 - back_from].sum() + 1))
 
     if (left - right) / (rear - front) < LEAST_WIDTH:
         raise AnatomyError(
@@ -52,13 +54,10 @@ def check_orientation(thorax: Thorax, with_heart: bool, with_apex: bool = True) 
         raise AnatomyError(
             f"The lungs' apex points down, so the image is probably upside down. {REMEDY}"
         )
-    bone = (
-        ramp(thorax.hu, 100, 250)
-        * thorax.body
-        * (np.abs(x - middle) < 25)
-        * (np.abs(height - 0.5) < 0.4)
-    )
-    if behind(bone, 0.8) * behind(lungs * (height < 0.33), 0.5) * behind(lungs, 0.7) < LEAST_BACK:
+    central = np.abs(x - middle) < 25
+    bone = ramp(thorax.hu[central], 100, 250) * thorax.body[central]
+    spine, bases = in_slices(bone, np.abs(height - 0.5) < 0.4), in_slices(lungs, height < 0.33)
+    if behind(spine, 0.8) * behind(bases, 0.5) * behind(lungs, 0.7) < LEAST_BACK:
         raise AnatomyError(
             f"The spine lies in front, so the image is probably rotated or mirrored. {REMEDY}"
         )

@@ -1,0 +1,1 @@
+"""Noticing an image, or a set of files, that cannot be right."""
