@@ -9,7 +9,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ConformalBoundsLib.conformal.ranks import Level, kth
+from ConformalBoundsLib.conformal.ranks import Level, kth, smallest
 from ConformalBoundsLib.errors import UserError
 from ConformalBoundsLib.volume import Array
 
@@ -20,18 +20,20 @@ class Cohort:
 
     `removed` counts patients who were taken out after their samples were seen. Each scores +∞.
     `peers` are other metrics of the same patients that must be covered at once, each with the
-    factor that turns its scores into this metric's.
+    factor that turns its scores into this metric's. In a leave-one-out trial, `left_out` has
+    each case's own place in the cohort, and that case is bounded without it.
     """
 
     truths: Array
     samples: Sequence[ArrayLike] | Array
     removed: int = 0
     peers: Sequence[tuple["Cohort", float]] = ()
+    left_out: Array | None = None
 
     @property
     def size(self) -> int:
         """The removed patients count too."""
-        return len(self.truths) + self.removed
+        return len(self.truths) + self.removed - (self.left_out is not None)
 
     @cached_property
     def _table(self) -> Array | None:
@@ -48,9 +50,21 @@ class Cohort:
             return np.array([np.quantile(np.asarray(own), float(level)) for own in self.samples])
         return np.asarray(np.quantile(self._table, float(level), axis=1))
 
-    def margin(self, score: Callable[["Cohort"], Array], level: Level) -> float:
+    def shares_within(self, lower: Array, upper: Array) -> Array:
+        """Of each patient's samples, between that patient's two ends."""
+        if (table := self._table) is not None:
+            return np.asarray(((lower[:, None] <= table) & (table <= upper[:, None])).mean(axis=1))
+        rows = zip(map(np.asarray, self.samples), lower, upper, strict=True)
+        return np.array([np.mean((low <= own) & (own <= high)) for own, low, high in rows])
+
+    def ranked(self, values: Array, k: int) -> Array | float:
+        """The k-th smallest of a value for each patient. A removed patient's is +∞."""
+        return smallest(values, k, self.left_out)
+
+    def margin(self, score: Callable[["Cohort"], Array], level: Level) -> Array | float:
         scores = np.max([score(self), *(score(peer) * by for peer, by in self.peers)], axis=0)
-        return kth(np.append(scores, [math.inf] * self.removed), level.alpha, level.confidence)
+        scores = np.append(scores, [math.inf] * self.removed)
+        return kth(scores, level.alpha, level.confidence, self.left_out)
 
     def subset(self, indices: Array) -> "Cohort":
         table = self._table

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ConformalBoundsLib.conformal.cohorts import Cohort
-from ConformalBoundsLib.conformal.ranks import Level, exact, scores_needed
+from ConformalBoundsLib.conformal.ranks import Level, exact, rank, scores_needed
 from ConformalBoundsLib.errors import UserError
 from ConformalBoundsLib.volume import Array
 
@@ -69,15 +69,15 @@ def _shifted(cohort: Cohort, cases: Cohort, level: Level) -> Ends:
     """Contains the full-conformal set of |r − median(r)| − h, for residuals r from the midpoint."""
     (lows, highs), (low, high) = band(cohort, level), band(cases, level)
 
-    def reach(residuals: Array) -> Array | float:
+    def reach(residuals: Array) -> Array:
         # The new patient and the removed ones may have any residual; +∞ reaches furthest.
-        ordered = np.append(np.sort(residuals), [math.inf] * (cohort.removed + 1))
-        median = float(np.median(ordered))
-        if math.isinf(median):
-            return math.inf
-        margin = cohort.margin(lambda _: np.abs(residuals - median) - (highs - lows) / 2, level)
-        furthest = median + (high - low) / 2 + margin
-        return np.asarray(np.maximum(furthest, ordered[len(ordered) // 2]))
+        below, above = (cohort.ranked(residuals, (cohort.size + n) // 2) for n in (2, 3))
+        medians, furthest = np.add(below, above) / 2, np.full(len(low), math.inf)
+        for median in np.unique(medians[np.isfinite(medians)]):  # several, if cases are left out
+            scores = np.abs(residuals - median) - (highs - lows) / 2
+            margin = cohort.ranked(scores, rank(cohort.size, level.alpha))
+            furthest = np.where(medians == median, median + (high - low) / 2 + margin, furthest)
+        return np.asarray(np.maximum(furthest, above))
 
     residuals = cohort.truths - (lows + highs) / 2
     return (low + high) / 2 - reach(-residuals), (low + high) / 2 + reach(residuals)
@@ -87,6 +87,7 @@ def _shifted(cohort: Cohort, cases: Cohort, level: Level) -> Ends:
 class Method:
     """`sides` is how many scores share α. `fewest` is the least cohort, given those removed.
 
+    `ends` may pool the cohort's patients only by `Cohort.margin` and `Cohort.ranked`.
     A method that `allows_joint` takes its margin from `Cohort.margin` alone, as a confidence needs.
     """
 

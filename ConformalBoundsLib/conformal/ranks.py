@@ -9,6 +9,8 @@ import numpy as np
 import scipy
 from numpy.typing import ArrayLike
 
+from ConformalBoundsLib.volume import Array
+
 
 def exact(alpha: float | Fraction) -> Fraction:
     """α as it was typed: 0.42 is 21/50, not the nearest binary fraction."""
@@ -40,15 +42,32 @@ def rank(n: int, alpha: float | Fraction, confidence: float | None = None) -> in
     )
 
 
-def kth(scores: ArrayLike, alpha: float | Fraction, confidence: float | None = None) -> float:
+def kth(
+    scores: ArrayLike,
+    alpha: float | Fraction,
+    confidence: float | None = None,
+    left_out: Array | None = None,
+) -> Array | float:
     """The k-th smallest score, or +∞ when there are fewer than k.
 
     >>> kth([3, 1, 2], 0.25), kth([3, 1, 2], 0.2)
     (3.0, inf)
     """
-    ordered = np.sort(np.asarray(scores, dtype=float))
-    k = rank(len(ordered), alpha, confidence)
-    return float(ordered[k - 1]) if k <= len(ordered) else math.inf
+    n = np.size(scores) - (left_out is not None)
+    return smallest(scores, rank(n, alpha, confidence), left_out)
+
+
+def smallest(values: ArrayLike, k: int, left_out: Array | None = None) -> Array | float:
+    """The k-th smallest value, or +∞. With `left_out`, it is given without each of those in turn.
+
+    >>> smallest([30, 10, 20], 2, left_out=np.array([0, 1, 2]))
+    array([20., 30., 30.])
+    """
+    values = np.asarray(values, dtype=float)
+    own, next_ = np.append(np.sort(values), [math.inf] * 2)[min(k - 1, len(values)) :][:2]
+    if left_out is None:
+        return float(own)
+    return np.asarray(np.where(values[left_out] <= own, next_, own))
 
 
 def scores_needed(

@@ -1,4 +1,5 @@
 import math
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -6,7 +7,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ConformalBoundsLib.conformal.cohorts import Cohort
-from ConformalBoundsLib.conformal.intervals import METHODS, Interval, interval, patients_needed
+from ConformalBoundsLib.conformal.intervals import (
+    METHODS,
+    Interval,
+    interval,
+    intervals,
+    patients_needed,
+)
 from ConformalBoundsLib.conformal.ranks import rank
 from ConformalBoundsLib.conformal.retrieval import retrieve
 from ConformalBoundsLib.errors import UserError
@@ -99,3 +106,15 @@ def test_retrieval_takes_the_lowest_number_on_a_tie_and_closed_ends():
 def test_an_infinite_end_has_no_sample_and_no_error():
     found = retrieve({1: 3.0, 2: 6.0}, Interval(-math.inf, 5))
     assert (found.lower_sample, found.upper_sample, found.upper_error_percent) == (None, 2, None)
+
+
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize(("patients", "removed"), [(2, 0), (4, 1), (5, 0), (20, 0), (31, 2)])
+def test_leaving_everyone_out_at_once_is_leaving_each_out_in_turn(method, patients, removed):
+    rng = np.random.default_rng(patients)
+    cohort = Cohort(rng.integers(0, 9, patients) / 2, rng.integers(0, 4, (patients, 3)), removed)
+    order = rng.permutation(patients)
+    found = intervals(replace(cohort, left_out=order), cohort.subset(order), 0.25, method)
+    for place, lower, upper in zip(order, *found, strict=True):
+        others = cohort.subset(order[order != place])
+        assert Interval(lower, upper) == interval(others, cohort.samples[place], 0.25, method)

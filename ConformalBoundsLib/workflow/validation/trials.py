@@ -1,7 +1,7 @@
 """Bounding patients whose truth is known, each from a cohort that leaves them out."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -91,10 +91,7 @@ class Trial:
 
     @property
     def outlier_share(self) -> float:
-        rows = zip(map(np.asarray, self.cases.samples), self.lower, self.upper, strict=True)
-        return float(
-            np.mean([1 - np.mean((low <= own) & (own <= high)) for own, low, high in rows])
-        )
+        return float(np.mean(1 - self.cases.shares_within(self.lower, self.upper)))
 
 
 def run_trial(
@@ -104,10 +101,8 @@ def run_trial(
     if method == UNCALIBRATED:
         return Trial(cases, *band(cases, Level(exact(alpha))))
     lower, upper = intervals(cohort, cases, alpha, method)
-    everyone = np.arange(len(cohort.truths))
-    for index, place in enumerate(places):
-        if place is not None:
-            others = cohort.subset(everyone[everyone != place])
-            case = cases.subset(np.array([index]))
-            (lower[index],), (upper[index],) = intervals(others, case, alpha, method)
+    inside = np.flatnonzero([place is not None for place in places])
+    if len(inside):
+        others = replace(cohort, left_out=np.array([places[index] for index in inside]))
+        lower[inside], upper[inside] = intervals(others, cases.subset(inside), alpha, method)
     return Trial(cases, lower, upper)
