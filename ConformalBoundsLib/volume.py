@@ -145,8 +145,10 @@ class Volume:
 
     def digest(self) -> str:
         """Identifies the voxels, rounded to whole HU, whatever file or place they came from."""
-        voxels = np.ascontiguousarray(np.rint(self.values), dtype="<i4")
-        return hashlib.sha256(voxels.data).hexdigest()
+        digest = hashlib.sha256()
+        for plane in self.values:
+            digest.update(np.ascontiguousarray(np.rint(plane), dtype="<i4").data)
+        return digest.hexdigest()
 
 
 def resampling_weights(old: Array, old_step: float, new: Array, new_step: float) -> Array:

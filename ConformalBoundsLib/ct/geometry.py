@@ -283,7 +283,9 @@ def joined(stations: Sequence[Scan]) -> Scan:
 
 def relative_attenuation(hu: Array) -> Array:
     """Attenuation as a multiple of water's."""
-    return np.maximum(1 - hu.astype(np.float32) / np.float32(AIR_HU), 0)
+    relative = np.divide(hu, -AIR_HU, dtype=np.float32)
+    relative += 1
+    return np.maximum(relative, 0, out=relative)
 
 
 def hounsfield(relative: Array) -> Array:

@@ -93,17 +93,20 @@ def read_image(path: Path) -> Image:
     if min(source.placement.shape) < 2:
         raise UserError(f"{path} is a single slice. For a DICOM series, name its folder.")
     require_memory(16 * math.prod(source.placement.shape), f"Reading {path}")
-    values = source.values().astype(np.float32, copy=False)
-    if not np.isfinite(values).all():
+    values, unseen = source.values().astype(np.float32, copy=False), None
+    low, high = values.min(), values.max()
+    if not np.isfinite([low, high]).all():
         raise UserError(f"{path} has voxels that are not numbers. Set them to −1000 HU.")
-    padding = (values < PLAINLY_PADDING) | (values > HIGHEST_HU)
-    values[(values < LOWEST_HU) | (values > HIGHEST_HU)] = PADDING
-    if not ((values > PADDING) & (values < -500)).any():
+    if low < PLAINLY_PADDING or high > HIGHEST_HU:
+        unseen = (values < PLAINLY_PADDING) | (values > HIGHEST_HU)
+    if low < LOWEST_HU or high > HIGHEST_HU:
+        values[(values < LOWEST_HU) | (values > HIGHEST_HU)] = PADDING
+    if not any(((own > PADDING) & (own < -500)).any() for own in values.T):
         raise UserError(
             f"{path} is not a CT in HU: apart from any padding, nothing in it is near −1000, as "
             "air is. Export it with its rescale slope and intercept applied."
         )
-    volume = source.placement.to_patient(np.maximum(values, LOWEST_HU), outside=AIR_HU)
+    volume = source.placement.to_patient(np.maximum(values, LOWEST_HU, out=values), outside=AIR_HU)
     if isinstance(source, Series):
         identity, positions = source.identity, source.positions_mm
         note, is_own = source.note, source.is_sample
@@ -111,7 +114,6 @@ def read_image(path: Path) -> Image:
         identity, positions, note = {}, None, note_of(source)
         is_own = SAMPLE_FIELD in fields or bool(note)
     is_illustration = is_own and any(word in note for word in ILLUSTRATION_NOTES)
-    unseen = padding if padding.any() else None
     return Image(volume, source.placement, identity, is_own, is_illustration, positions, unseen)
 
 

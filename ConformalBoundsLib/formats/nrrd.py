@@ -7,9 +7,7 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
-import numpy as np
-
-from ConformalBoundsLib.formats.placement import Placement
+from ConformalBoundsLib.formats.placement import Placement, in_own_order
 from ConformalBoundsLib.volume import Array
 
 try:
@@ -38,7 +36,7 @@ def write_nrrd(path: Path, values: Array, placement: Placement, fields: Mapping[
         f"space origin: {_vector(placement.origin_mm)}",
         *(f"{key}:={_on_one_line(text)}" for key, text in sorted(fields.items())),
     ]
-    voxels = np.ascontiguousarray(values.T, values.dtype.newbyteorder("<"))
+    voxels = in_own_order(values.T).astype(values.dtype.newbyteorder("<"), copy=False)
     with path.open("wb") as file:
         file.write("\n".join([*lines, "", ""]).encode(errors="replace"))
         file.write(compress(voxels.data.cast("B"), 1, GZIP))

@@ -68,7 +68,7 @@ class Placement:
         grid = self.grid
         if self._aligned:
             turned = np.flip(values.transpose(self._order), self._reversed)
-            return Volume(np.ascontiguousarray(turned), grid)
+            return Volume(in_own_order(turned), grid)
         inverse = np.linalg.inv(self.steps_mm)
         matrix, offset = inverse * grid.spacing_mm, inverse @ (grid.origin_mm - self.origin_mm)
         return Volume(_sampled(values, matrix, offset, grid.shape, outside), grid)
@@ -123,6 +123,16 @@ class Placement:
         matrix = self.steps_mm / spacing[:, None]
         offset = (self.origin_mm - volume.grid.origin_mm) / spacing
         return _sampled(volume.values, matrix, offset, self.shape, outside)
+
+
+def in_own_order(values: Array) -> Array:
+    """As `numpy.ascontiguousarray`, but a plane at a time, since a plane fits the cache."""
+    if values.flags.c_contiguous or values.ndim != 3:
+        return np.ascontiguousarray(values)
+    ordered = np.empty(values.shape, values.dtype)
+    for j in range(values.shape[1]):
+        ordered[:, j] = values[:, j].copy(order="K")
+    return ordered
 
 
 def _sampled(

@@ -17,7 +17,7 @@ from ConformalBoundsLib.errors import UserError
 from ConformalBoundsLib.formats.files import atomically, visible_entries
 from ConformalBoundsLib.formats.nifti import placed_by_sform, shear_allowed
 from ConformalBoundsLib.formats.nrrd import write_nrrd
-from ConformalBoundsLib.formats.placement import Placement
+from ConformalBoundsLib.formats.placement import Placement, in_own_order
 from ConformalBoundsLib.volume import Array, Grid
 
 SUFFIXES = (
@@ -158,7 +158,7 @@ def _write_with_itk(
     path: Path, values: Array, placement: Placement, fields: Mapping[str, str]
 ) -> None:
     """ITK does not report every write that fails, so the file is read back."""
-    image = sitk.GetImageFromArray(np.ascontiguousarray(values.T), isVector=values.ndim == 4)
+    image = sitk.GetImageFromArray(in_own_order(values.T), isVector=values.ndim == 4)
     spacing = np.linalg.norm(placement.steps_mm, axis=0)
     image.SetSpacing(spacing.tolist())
     image.SetDirection((placement.steps_mm / spacing).ravel().tolist())

@@ -6,11 +6,18 @@ from dataclasses import replace
 import numpy as np
 
 from ConformalBoundsLib.ct.geometry import WATER_PER_MM, Geometry, Noise, Scan, relative_attenuation
-from ConformalBoundsLib.ct.projector import project
+from ConformalBoundsLib.ct.projector import Projector
 from ConformalBoundsLib.field_of_view import FieldOfView
 from ConformalBoundsLib.volume import Array, Grid, Volume
 
 MOST_RAYS_PER_PIXEL_SIDE = 4
+SHARED_MAGNIFICATION_MM = 2.5
+
+
+def project_ct(attenuation: Array, geometry: Geometry, grid: Grid) -> Array:
+    """Small voxels share a magnification, which misplaces them along z by a fraction of a voxel."""
+    group = max(int(SHARED_MAGNIFICATION_MM / max(grid.spacing_mm[:2])), 1)
+    return Projector(geometry, grid, group).forward(attenuation)
 
 
 def view_angles_deg(views: int, arc_deg: float, even: bool, rng: np.random.Generator) -> Array:
@@ -25,7 +32,7 @@ def simulate(
     noise: Noise,
     rng: np.random.Generator,
     water_per_mm: float = WATER_PER_MM,
-    simulator: Callable[[Array, Geometry, Grid], Array] = project,
+    simulator: Callable[[Array, Geometry, Grid], Array] = project_ct,
 ) -> Scan:
     """Project the CT on its own grid, with a ray for about each voxel that a pixel spans."""
     detector = geometry.detector
@@ -36,7 +43,8 @@ def simulate(
     )
     columns, rows = detector.pixels
     fine = replace(geometry, detector=detector.with_pixels(columns * across, rows * along))
-    attenuation = np.ascontiguousarray(relative_attenuation(ct.values) * np.float32(water_per_mm))
+    attenuation = np.ascontiguousarray(relative_attenuation(ct.values))
+    attenuation *= np.float32(water_per_mm)
     clean = np.stack(
         [
             simulator(attenuation, replace(fine, views=(view,)), ct.grid)

@@ -4,7 +4,6 @@ import math
 from dataclasses import replace
 
 from ConformalBoundsLib.anatomy.embedded.body import find_body
-from ConformalBoundsLib.ct import projector
 from ConformalBoundsLib.ct.geometry import (
     MOST_VIEWS,
     Detector,
@@ -15,7 +14,7 @@ from ConformalBoundsLib.ct.geometry import (
 )
 from ConformalBoundsLib.ct.scanner import tigre
 from ConformalBoundsLib.ct.scanner.physics.exposure import expose
-from ConformalBoundsLib.ct.scanner.simulation import simulate, view_angles_deg
+from ConformalBoundsLib.ct.scanner.simulation import project_ct, simulate, view_angles_deg
 from ConformalBoundsLib.ct.scanner.thinning import FULL_OVER_SPARSE, fewest_full_views
 from ConformalBoundsLib.errors import UserError
 from ConformalBoundsLib.filters import centre_mm
@@ -32,7 +31,7 @@ from ConformalBoundsLib.workflow.pipeline.stations import (
 )
 from ConformalBoundsLib.workflow.protocol.settings import Protocol, ScanSettings
 
-SIMULATORS = {"embedded": projector.project, "tigre": tigre.project}
+SIMULATORS = {"embedded": project_ct, "tigre": tigre.project}
 
 
 def simulate_scan(
