@@ -4,7 +4,7 @@ PROTOCOL ?= paper
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: demo test test-minimum lint bench bench-dose gpu-check screenshots study heart-weights
+.PHONY: demo test test-minimum lint bench bench-reconstruction bench-dose gpu-check screenshots study heart-weights
 
 demo: $(INSTALLED)
 	$(BIN)/conformal-bounds demo --out demo --replace
@@ -29,6 +29,9 @@ lint: $(INSTALLED)
 	$(BIN)/lint-imports
 
 bench: $(INSTALLED) .venv-rtk/.installed
+	@$(BIN)/python -m Testing.benchmarks.commands --rtk-python .venv-rtk/bin/python
+
+bench-reconstruction: $(INSTALLED) .venv-rtk/.installed
 	$(BIN)/python -m Testing.benchmarks.reconstruction --rtk-python .venv-rtk/bin/python --plot docs/images/speed.png
 	$(BIN)/python -m Testing.benchmarks.scaling
 	$(BIN)/python -m Testing.benchmarks.growth
@@ -53,6 +56,7 @@ bench-dose: $(INSTALLED) .venv-dose/.installed
 $(INSTALLED): pyproject.toml constraints.txt Resources/requirements.txt
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	$(BIN)/python -m compileall -q ConformalBoundsLib
 	touch $@
 
 # The peers are large and only the benchmarks need them.

@@ -2,17 +2,14 @@
 header.
 """
 
-import os
-import subprocess
-import sys
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
 
 from ConformalBoundsLib.anatomy.phantom import thorax
 from ConformalBoundsLib.formats.images import write_image
+from Testing.benchmarks.commands import cost, random_table
 from Testing.kills import PROTOCOL
 
 HUGE = (
@@ -21,25 +18,14 @@ HUGE = (
 )
 
 
-def cost(*arguments, status=0):
-    """Seconds, and the peak memory in GB of the largest process."""
-    start, quiet = time.perf_counter(), subprocess.DEVNULL
-    process = subprocess.Popen(
-        [sys.executable, "-m", "ConformalBoundsLib", *arguments], stdout=quiet, stderr=quiet
-    )
-    _, code, usage = os.wait4(process.pid, 0)
-    assert os.waitstatus_to_exitcode(code) == status
-    return np.array([time.perf_counter() - start, usage.ru_maxrss / 1e6])
+def seconds_and_memory(*arguments, status=0):
+    own = cost(*arguments, status=status)
+    return np.array([own.seconds, own.gigabytes])
 
 
 def on_a_table(home, command, patients, samples):
-    rng, table = np.random.default_rng(0), home / "table.csv"
-    labels = ["truth", *range(1, samples + 1)]
-    rows = [
-        f"P{p},{s},{','.join(map(str, rng.random(7)))}" for p in range(patients) for s in labels
-    ]
-    table.write_text("\n".join(["patient,sample,a,b,c,d,e,f,g", *rows]))
-    return cost(command, table, "--out", home / command, "--replace")
+    table = random_table(home / "table.csv", patients, samples)
+    return seconds_and_memory(command, table, "--out", home / command, "--replace")
 
 
 def on_a_cohort(home, patients, samples):
@@ -47,7 +33,7 @@ def on_a_cohort(home, patients, samples):
     (home / "p.toml").write_text(PROTOCOL.replace("samples = 2", f"samples = {samples}"))
     for number in range(patients):
         write_image(home / f"cohort/{number}.nrrd", thorax(number, voxel_mm=6).ct)
-    return cost(
+    return seconds_and_memory(
         "commission", home / "cohort", "--out", home / "study", "--protocol", home / "p.toml"
     )
 
@@ -75,7 +61,7 @@ def main():
         (home / "huge.nrrd").write_text(HUGE)
         print(
             "100,000³ voxels are refused in {:.1f} s and {:.2f} GB.".format(
-                *cost("measure", home / "huge.nrrd", status=2)
+                *seconds_and_memory("measure", home / "huge.nrrd", status=2)
             )
         )
 

@@ -186,7 +186,8 @@ def electron_dose(
     """
     layers, nu, nv = density.shape
     out, state = np.empty((layers, nu * nv), F), np.zeros((7, nu * nv), F)
-    state[2] = released.ravel()
+    for p, dose in enumerate(released.ravel()):  # assigning a whole row takes seconds to compile
+        state[2, p] = dose
     electrons, resistance = state[3].reshape(nu, nv), state[6].reshape(nu, nv)
     turned, turned_resistance = np.empty((nv, nu), F), np.empty((nv, nu), F)
     work, turned_work = np.empty((nu + 2, nv), F), np.empty((nv + 2, nu), F)

@@ -1,7 +1,7 @@
 """The one way to open a user's scan: read it, correct it once, thin its views, and check it."""
 
 import time
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from enum import IntEnum
 from pathlib import Path
 
@@ -48,8 +48,6 @@ def open_scan(
     start = time.perf_counter()
     scan = whole = joined([corrected(raw) for raw in stations])
     notes = [note for raw in stations for note in raw.notes]
-    if position and not reader.label(path).states_position:
-        scan = whole = replace(scan, geometry=replace(scan.geometry, patient_position=position))
     if check == Check.MATCH:
         scan = thinned(whole, protocol.scan)
         check_scan(scan, protocol)
