@@ -1,4 +1,5 @@
 import os
+import pickle
 import shutil
 from concurrent.futures import Executor, Future
 from types import SimpleNamespace
@@ -102,7 +103,7 @@ def in_process(monkeypatch):
 
         def submit(self, task):
             future = Future()
-            future.set_result(task())
+            future.set_result(pickle.loads(pickle.dumps(task))())  # as a worker gets it
             return future
 
     monkeypatch.setattr(

@@ -17,7 +17,9 @@ print(json.dumps([node.GetName() for node in nodes if node.GetImageData()]))
 """
 
 
-def test_the_demo_bounds_a_phantom_and_saves_a_picture_and_a_scene(tmp_path, monkeypatch):
+def test_the_demo_bounds_a_phantom_and_saves_a_picture_and_a_scene(
+    tmp_path, monkeypatch, in_process
+):
     monkeypatch.setattr(demo, "PATIENTS", 9)
     monkeypatch.setattr(
         demo, "SETTINGS", {"ensemble": {"samples": 2}, "reconstruction": {"voxel_mm": 9}}

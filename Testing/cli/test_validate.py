@@ -11,6 +11,7 @@ from ConformalBoundsLib.workflow.protocol.settings import revised
 from Testing.support import refusal, run, voxels
 
 LUNG = "Lung_R:Volume[cc]"
+pytestmark = pytest.mark.usefixtures("in_process")
 
 
 def table(path, errors, prefix="P", other=0.0):

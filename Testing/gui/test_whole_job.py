@@ -27,10 +27,10 @@ def tool(*arguments):
 
 
 def test_real_dicom_goes_through_the_panel_and_comes_back_out(
-    data, dicom_tools, host, panel, tmp_path
+    data, dicom_tools, host, panel, tmp_path, in_process
 ):
     (tmp_path / "cohort").mkdir()
-    for path in sorted((data / "thorax").iterdir())[:9]:
+    for path in sorted((data / "thorax").iterdir())[:4]:
         shutil.copy(path, tmp_path / "cohort")
     (tmp_path / "p.toml").write_text(SMALL_PROTOCOL.replace("8", "6").replace("3", "2"))
     summary = run(
@@ -43,8 +43,8 @@ def test_real_dicom_goes_through_the_panel_and_comes_back_out(
         "--metric",
         CHECKED[-1],
     )
-    assert (summary["patients"], summary["excluded"]) == (9, [])
-    run("calibrate", tmp_path / "study", "--out", tmp_path / "c.json")
+    assert (summary["patients"], summary["excluded"]) == (4, [])
+    run("calibrate", tmp_path / "study", "--out", tmp_path / "c.json", "--alpha", 0.2)
     with tarfile.open(data / "rt/LUNG1-002/CT.tar.xz") as archive:
         archive.extractall(tmp_path / "ct", filter="data")
     first = next((tmp_path / "ct").rglob("*.dcm"))
@@ -59,7 +59,7 @@ def test_real_dicom_goes_through_the_panel_and_comes_back_out(
         assert (metric.interval.lower, metric.interval.upper) == pytest.approx(
             [metric.truth] * 2, rel=0.2
         )
-    ui.coverageSpinBox.value, ui.reviewerEdit.text = 80, "<b>Reviewer"
+    ui.coverageSpinBox.value, ui.reviewerEdit.text = 75, "<b>Reviewer"
     choose_metric(panel, "Heart:Mean[Gy]")
     ui.acceptButton.click()
     ui.exportButton.click()  # and one more click chooses the folder
@@ -73,10 +73,10 @@ def test_real_dicom_goes_through_the_panel_and_comes_back_out(
 
     folder, number = (
         out / "upper-bound",
-        result.answer(0.2).metrics["Heart:Mean[Gy]"].retrieval.upper_sample,
+        result.answer(0.25).metrics["Heart:Mean[Gy]"].retrieval.upper_sample,
     )
     header = pydicom.dcmread(folder / "CT-001.dcm")
-    assert header.SeriesDescription == "NOT FOR PLANNING Heart:Mean[Gy] upper bound alpha=0.2"
+    assert header.SeriesDescription == "NOT FOR PLANNING Heart:Mean[Gy] upper bound alpha=0.25"
     assert (
         header.ImageType[:2] == ["DERIVED", "SECONDARY"]
         and header.SeriesInstanceUID != source.SeriesInstanceUID

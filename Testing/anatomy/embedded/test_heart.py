@@ -59,7 +59,7 @@ def test_the_weights_are_small_and_list_the_patients_of_their_script(data):
     assert network.WEIGHTS.stat().st_size < 5e6
 
 
-def test_a_patient_whom_the_weights_saw_joins_no_cohort(data, clinic, tmp_path):
+def test_a_patient_whom_the_weights_saw_joins_no_cohort(data, clinic, tmp_path, in_process):
     (cohort := tmp_path / "cohort").mkdir()
     (cohort / "Seen.nii.gz").write_bytes((data / COLLAPSED).read_bytes())
     (cohort / "New.nrrd").write_bytes(clinic.case.read_bytes())

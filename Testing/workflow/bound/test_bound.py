@@ -9,6 +9,7 @@ from ConformalBoundsLib.workflow.protocol import stages
 from Testing.support import RIGHT, invoke, refusal, run
 
 LUNG = "Lung_R:Volume[cc]"
+pytestmark = pytest.mark.usefixtures("in_process")
 
 
 def samples(answer):

@@ -18,6 +18,8 @@ from Testing.support import (
     voxels,
 )
 
+pytestmark = pytest.mark.usefixtures("in_process")
+
 
 def test_samples_differ_from_each_other_and_lie_near_the_truth(clinic):
     table = rows(clinic.study)

@@ -33,7 +33,7 @@ def test_a_study_that_is_killed_resumes_to_the_same_table(tmp_path):
     assert kills.check(tmp_path, kills=2) >= 1
 
 
-def test_a_full_disk_spoils_nothing(clinic, copy_of_clinic, monkeypatch):
+def test_a_full_disk_spoils_nothing(clinic, copy_of_clinic, monkeypatch, in_process):
     def full(_):
         raise OSError(errno.ENOSPC, "No space left on device")
 
@@ -80,7 +80,9 @@ def test_a_containers_limits_count(tmp_path, monkeypatch):
     assert machine.cores() == 1 and machine.free_bytes() < 10**6
 
 
-def test_a_changed_plan_is_measured_again_on_the_same_samples(clinic, copy_of_clinic, tmp_path):
+def test_a_changed_plan_is_measured_again_on_the_same_samples(
+    clinic, copy_of_clinic, tmp_path, in_process
+):
     at = copy_of_clinic
     image = folder_of(at.study, "Name0") / "sample-01.nrrd"
     written = image.stat().st_mtime_ns
@@ -106,7 +108,7 @@ def test_a_new_revision_is_noticed_at_its_own_stage(monkeypatch):
     assert changed_steps(before, Protocol().process()) == {Step.SAMPLES}
 
 
-def test_a_ct_whose_header_was_corrected_is_done_again(clinic, copy_of_clinic):
+def test_a_ct_whose_header_was_corrected_is_done_again(clinic, copy_of_clinic, in_process):
     path = copy_of_clinic.cohort / "Name0.nrrd"
     ct = read_image(path).volume
     write_image(path, Volume(ct.values, replace(ct.grid, spacing_mm=(4, 4, 4.4))))

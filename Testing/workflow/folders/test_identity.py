@@ -19,6 +19,8 @@ from Testing.support import (
 )
 from Testing.workflow.folders.test_staging import REVIEW
 
+pytestmark = pytest.mark.usefixtures("in_process")
+
 
 @pytest.fixture
 def identity(tmp_path):

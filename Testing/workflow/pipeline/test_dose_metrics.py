@@ -71,7 +71,7 @@ def test_a_clipped_body_is_never_met_even_from_its_scan_alone(clinic, phantom, t
 
 
 def test_metrics_are_added_to_a_finished_study_without_reconstructing(
-    clinic, copy_of_clinic, tmp_path
+    clinic, copy_of_clinic, tmp_path, in_process
 ):
     at, functions = copy_of_clinic, tmp_path / "mine.py"
     functions.write_text(

@@ -15,6 +15,7 @@ from ConformalBoundsLib.workflow.steer.search import furthest, search
 from Testing.support import RIGHT, refusal, run, voxels
 
 LUNG = "Lung_R:Volume[cc]"
+pytestmark = pytest.mark.usefixtures("in_process")
 
 
 def variation(values):
