@@ -48,7 +48,7 @@ def edited_pair(nodes: ResultNodes, state: State) -> Pair:
     roles = state.edited_images.split()
     if len(roles) > 1:
         raise UserError(
-            f"The contours of {len(roles)} images were edited, and one is carried to all. "
+            f"The contours of {len(roles)} images were edited, but only one may be. "
             "Open the result again, press Edit contours, and correct that image alone."
         )
     if pair := next(filter(None, map(nodes.pair, [*roles, Role.AS_MEASURED, "1"])), None):

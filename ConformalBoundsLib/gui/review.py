@@ -50,5 +50,7 @@ class Review:
 
     def jump_to_difference(self, metric: str) -> None:
         if not (point := self._outlines.largest_difference_ras(metric)):
-            raise UserError(_("The two bounds do not have different images."))
+            raise UserError(
+                _("There is no difference to find: the bounds do not have two different images.")
+            )
         views.jump(slicer.mrmlScene, point)

@@ -136,7 +136,7 @@ def limits_text(metric: MetricBounds) -> str:
 def verdict_text(metric: MetricBounds, truth: str) -> str:
     plan = "the reference plan" if metric.is_planned else "your plan"
     if metric.rests_on_engine:
-        return f"our dose engine's error could change it for {plan}: check in your planning system"
+        return "our dose engine's error could change the verdict: check in your planning system"
     kept = f"{plan} meets the limit" if metric.plan else "the limit is met"
     subject = f"{plan} on a {truth}" if metric.plan else f"a {truth}"
     caution = "; your treatment plan is not checked" if metric.is_planned else ""
@@ -258,7 +258,7 @@ def statements(answer: CaseBounds) -> list[str]:
         )
         if answer.confidence:
             lines.append(
-                f"It is so with {answer.confidence * 100:g}% confidence for this very "
+                f"This holds with {answer.confidence * 100:g}% confidence for this "
                 "calibration, not only on average over cohorts."
             )
         if answer.joint:
@@ -266,7 +266,7 @@ def statements(answer: CaseBounds) -> list[str]:
                 f"Inliers on every metric: {', '.join(map(str, answer.joint_inliers)) or 'none'}."
             )
     lines += [
-        f"{name} rests on {size} patients. The scans of the cohort's others were too short."
+        f"{name} is calibrated on {size} patients. The others' images lack what it needs."
         for name, size in sizes.items()
         if size < answer.patients
     ]
@@ -274,7 +274,7 @@ def statements(answer: CaseBounds) -> list[str]:
     if answer.exploratory:
         lines.append(
             "Exploratory: α or the method is not the commissioned one. "
-            "Do not choose them by the outcome."
+            "Do not change them to get the verdict that you want."
         )
     if any(metric.truth is not None for metric in answer.metrics.values()):
         lines.append(

@@ -25,7 +25,7 @@ from ConformalBoundsLib.workflow.protocol.toml_files import load_protocol
     "--confidence",
     type=options.Share("Use 0.9 for 90%"),
     metavar="C",
-    help="Keep the coverage for this share of cohorts, not on average.",
+    help="The chance that this calibration has the coverage, such as 0.9.",
 )
 @click.option("--joint", is_flag=True, help="Cover all the metrics at once.")
 @options.metrics("Keep only these metrics, or these columns.")
@@ -90,7 +90,7 @@ def calibrate(
     ]
     lines += [FULL_SCAN] if made.truth.is_full_scan else []
     lines += [
-        f"{metric} has {size} patients. The others' scans were too short."
+        f"{metric} has {size} patients. The others' images lack what it needs."
         for metric in (made.protocol.metrics if made.protocol and not metrics else made.metrics)
         if (size := sizes.get(metric, 0)) < made.size
     ]

@@ -20,7 +20,7 @@ from ConformalBoundsLib.workflow.mri.result import load_mri_result
 @click.argument("result", type=PATH)
 @options.output("DIR", "A new or empty folder.")
 @click.option("--format", "form", type=options.choice("dicom", "nrrd", "nifti"), required=True)
-@click.option("--metric", metavar="M", help="Whose bounds to export. The default is the first.")
+@click.option("--metric", metavar="M", help="The metric to export. The default is the first.")
 @options.other_alpha
 @options.other_method
 @click.option("--inliers", is_flag=True, help="Export the inliers too.")

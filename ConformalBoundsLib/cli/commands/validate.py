@@ -25,7 +25,7 @@ from ConformalBoundsLib.workflow.folders.staging import Output
     "--attributes",
     type=PATH,
     metavar="TABLE",
-    help="A patient column, and one for each subgrouping.",
+    help="Subgroups: a patient column, and others such as sex.",
 )
 @click.option(
     "--compare",

@@ -62,7 +62,7 @@ class Fan:
         u, v, distance = pose.view(medium.corners_mm)
         if distance.min() < NEAREST_MM:
             raise UserError(
-                "A beam's source lies in or beside the patient. Is the plan this image's?"
+                "A beam's source lies in or beside the patient. Give the plan of this image."
             )
 
         def nodes(low: float, high: float, step: float) -> Array:

@@ -88,7 +88,7 @@ class ShownPlan:
         coverage = list(map(self._coverage, target_names(self.structures)))
         return [
             f"{self.title}: {dose}, {fractions} fractions.",
-            *([] if self.is_own else ["It is laid on each sample anew, and is not for treatment."]),
+            *([] if self.is_own else ["Each sample has its own plan. None is for treatment."]),
             f"Isocentre: {' and '.join(map(_point, self.isocentres_mm))}.",
             *(coverage or ["No structure is a target, so coverage is not shown."]),
             f"Hottest 2 cc of the body: {self._gy(self.hottest_gy)}, at {_point(self.hottest_mm)}.",

@@ -47,7 +47,7 @@ def _scan_caveats(calibration: Calibration, case: Case) -> list[str]:
         ]
     if case.scan == "unknown":
         return [
-            "These reconstructions were made elsewhere, and may err differently from the cohort's."
+            "These reconstructions were made elsewhere, so their errors may be unlike the cohort's."
         ]
     cohort = (
         "partly simulated and partly measured"

@@ -10,8 +10,8 @@ AS_GIVEN = (
     "given: a wrong contour, or an organ that has moved, is not covered."
 )
 NOT_CALIBRATED = (
-    "This case has the clinic's own plan, but the cohort had reference plans, which err "
-    "differently. Commission on patients who bring their own plans and structures."
+    "This case has the clinic's own plan, but the cohort had reference plans, whose errors "
+    "differ. Commission on patients who bring their own plans and structures."
 )
 
 
@@ -71,7 +71,10 @@ class OwnPlan:
         if self.factors:
             low, high = self.factors
             fact, remedy = (
-                ("Your dose does not vouch for every metric", "Is it this plan's, and whole?")
+                (
+                    "Your dose could not check every metric",
+                    "Check that it is this plan's whole dose.",
+                )
                 if self.compared
                 else ("The dose engine is unchecked", "To check it, give the RTDOSE with --dose.")
             )

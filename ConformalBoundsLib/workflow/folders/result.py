@@ -139,7 +139,7 @@ def save_result(result: Result) -> None:
 def record_review(shown: Result, part: str, accepted: bool, by: str) -> Result:
     """Store a review, and update the verdicts: after a rejection, no limit is `met`."""
     if not by.strip():
-        raise UserError("A review is signed. Enter the reviewer's name.")
+        raise UserError("A review needs the reviewer's name. Enter it first.")
     result, now = reloaded(shown), datetime.now().astimezone().isoformat(" ", "minutes")
     review = Review(accepted, by.strip(), now, result.digest, result.edit_folder)
     reviews = result.reviews | {part: review}
