@@ -1,6 +1,7 @@
 import json
 import subprocess
 import sys
+from functools import partial
 
 from matplotlib.image import imread
 
@@ -20,7 +21,9 @@ print(json.dumps([node.GetName() for node in nodes if node.GetImageData()]))
 def test_the_demo_bounds_a_phantom_and_saves_a_picture_and_a_scene(
     tmp_path, monkeypatch, in_process
 ):
-    monkeypatch.setattr(demo, "PATIENTS", 9)
+    assert demo.PATIENTS >= 9  # which 90% needs
+    monkeypatch.setattr(demo, "PATIENTS", 3)
+    monkeypatch.setattr(demo, "calibrate", partial(demo.calibrate, alpha=0.25))
     monkeypatch.setattr(
         demo, "SETTINGS", {"ensemble": {"samples": 2}, "reconstruction": {"voxel_mm": 9}}
     )

@@ -120,7 +120,7 @@ def test_an_identity_that_dicom_cannot_hold_is_refused(clinic, identity, typed, 
     assert cause in refusal("bound", clinic.calibration, clinic.result, *identity(**typed))
 
 
-@pytest.mark.parametrize("pattern", ["sample-0?.nrrd", "sample-02.dose.nrrd", "scan/projections.*"])
+@pytest.mark.parametrize("pattern", ["sample-0?.nrrd", "truth.dose.nrrd", "scan/projections.*"])
 def test_another_patients_files_in_a_result_are_named(clinic, tmp_path, pattern):
     result, other = shutil.copytree(clinic.result, tmp_path / "r"), folder_of(clinic.study, "Name0")
     for path in other.glob(pattern):
