@@ -2,10 +2,10 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, Protocol
 
 from ConformalBoundsLib.anatomy.cuts import Cut
+from ConformalBoundsLib.lazy import cached_property
 from ConformalBoundsLib.volume import Array, Grid, Volume
 
 BODY, LUNG_R, LUNG_L, LUNGS, HEART = "Body", "Lung_R", "Lung_L", "Lungs", "Heart"

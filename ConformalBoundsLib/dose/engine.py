@@ -9,7 +9,7 @@ kernel, widened by the mean density along the ray. Only fluence that strikes the
 """
 
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache
 
 import numpy as np
 from scipy import fft
@@ -19,6 +19,7 @@ from ConformalBoundsLib.dose.pose import Pose
 from ConformalBoundsLib.dose.transport import kernels
 from ConformalBoundsLib.dose.transport.fan import Fan, Medium, Window
 from ConformalBoundsLib.dose.transport.pencil_kernel import PencilKernel, spectrum
+from ConformalBoundsLib.lazy import cached_property
 from ConformalBoundsLib.volume import Array, Grid, Volume, bounding_box, resampling_weights
 
 PIXEL_MM, PIXELS = 2.0, 200

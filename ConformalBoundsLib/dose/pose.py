@@ -1,10 +1,10 @@
 """Where a beam stands in the patient, from the machine's angles (IEC 61217)."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
+from ConformalBoundsLib.lazy import cached_property
 from ConformalBoundsLib.volume import Array, Triple, triple
 
 # The patient's left and head on the couch, whose y points to the gantry and whose z points up

@@ -27,7 +27,7 @@ def body_density(hu: Volume, body: Array, settings: DoseSettings) -> Volume:
     """Density relative to water, with the couch and all else outside the body taken out."""
     box = bounding_box(body > 0, margin=1)
     density = np.maximum(settings.density_of(hu.values[box]), AIR_DENSITY) * ramp(body[box], 0, 0.2)
-    return Volume(density.astype(np.float32), hu.grid.crop(box))
+    return Volume(density.astype(np.float32, copy=False), hu.grid.crop(box))
 
 
 def plan_dose(plan: Plan, density: Volume, settings: DoseSettings) -> Volume:

@@ -1,7 +1,6 @@
 """What a source of dose is given, and what it returns."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Protocol
 
 import numpy as np
@@ -9,6 +8,7 @@ import numpy as np
 from ConformalBoundsLib.dose.plan import Plan
 from ConformalBoundsLib.dose.settings import DoseSettings
 from ConformalBoundsLib.field_of_view import FieldOfView
+from ConformalBoundsLib.lazy import cached_property
 from ConformalBoundsLib.volume import Array, Grid, Volume
 
 

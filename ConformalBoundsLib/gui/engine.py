@@ -1,6 +1,9 @@
 """Slicer's scene and module logics without the application, from slicer-core."""
 
+import shutil
 import tempfile
+import weakref
+from pathlib import Path
 from typing import Any
 
 import slicer
@@ -14,12 +17,15 @@ class Engine:
         self.logic = slicer.vtkSlicerApplicationLogic()
         self.logic.SetMRMLScene(self.scene)
         slicer.vtkMRMLSliceNode.AddDefaultSliceOrientationPresets(self.scene, True)
-        self._cache = tempfile.TemporaryDirectory()
-        # slicer-core ships no colour files, and logs an error unless it has a place to look.
-        self.logic.SetHomeDirectory(self._cache.name)
+        home = tempfile.mkdtemp()
+        weakref.finalize(self, shutil.rmtree, home, ignore_errors=True)
+        # slicer-core ships no colour files, and logs a warning unless it has a place to look.
+        Path(home, "ColorFiles").mkdir()
+        self.logic.SetHomeDirectory(home)
         self.logic.SetShareDirectory(".")
         cache, transfers = slicer.vtkCacheManager(), slicer.vtkDataIOManager()
-        cache.SetRemoteCacheDirectory(self._cache.name)
+        Path(home, "cache").mkdir()
+        cache.SetRemoteCacheDirectory(str(Path(home, "cache")))
         transfers.SetCacheManager(cache)
         self.scene.SetCacheManager(cache)
         self.scene.SetDataIOManager(transfers)

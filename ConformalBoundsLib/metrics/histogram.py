@@ -76,20 +76,27 @@ def histogram(name: str, structure: Volume, dose_gy: Volume, is_exact: bool = Fa
     fine = subdivided(structure, is_exact)
     inside, low, high = fine.values > 0, dose_gy.grid.low_mm, dose_gy.grid.high_mm
     for axis, mm in enumerate(fine.grid.mesh_mm()):
-        inside &= (mm >= low[axis] - 1e-3) & (mm <= high[axis] + 1e-3)
-    weights = fine.values[inside].astype(float)
+        if not (covered := (mm >= low[axis] - 1e-3) & (mm <= high[axis] + 1e-3)).all():
+            inside &= covered
+    points = np.flatnonzero(inside)
+
+    def at_points(volume: Volume) -> Array:
+        return np.asarray(volume.resampled(fine.grid, outside=0).values.take(points), float)
+
+    weights = at_points(fine)
     check_covered(name, 1 - weights.sum() / fine.values.sum(dtype=float))
     dose_gy = _around(dose_gy, fine.grid)
-    doses = dose_gy.resampled(fine.grid, outside=0).values[inside].astype(float)
-    steps = np.gradient(dose_gy.values, *np.divide(dose_gy.grid.spacing_mm, fine.grid.spacing_mm))
+    steps = np.gradient(
+        dose_gy.values, *np.divide(dose_gy.grid.spacing_mm, fine.grid.spacing_mm).tolist()
+    )
     slopes = Volume(np.sqrt(sum(step**2 for step in steps)), dose_gy.grid)
-    ranges = slopes.resampled(fine.grid, outside=0).values[inside].astype(float)
+    doses, ranges = at_points(dose_gy), at_points(slopes)
     edges, above = _cumulative(doses, ranges, weights)
     within = doses[weights >= 0.5 * weights.max()]
     if is_exact:
         within = np.append(within, _at_corners(Volume(fine.values * inside, fine.grid), dose_gy))
-    mean_gy = float(np.average(doses, weights=weights))
-    mean_square = float(np.average(doses**2, weights=weights))
+    weighted = doses * weights / weights.sum()
+    mean_gy, mean_square = float(weighted.sum()), float((weighted * doses).sum())
     return Histogram(edges, above, mean_gy, float(within.min()), float(within.max()), mean_square)
 
 
@@ -116,8 +123,10 @@ def _cumulative(doses: Array, ranges: Array, weights: Array) -> tuple[Array, Arr
     """Each point's weight is spread evenly over the doses within its own small cell."""
     low, high = doses - ranges / 2, doses + ranges / 2
     edges = np.linspace(low.min(), high.max() + 1e-5, BINS + 1)
-    first, last = ((np.array([low, high]) - edges[0]) / (edges[1] - edges[0])).astype(int)
-    first, last = first.clip(max=BINS - 1), last.clip(max=BINS - 1)
+    first, last = (
+        ((gy - edges[0]) / (edges[1] - edges[0])).astype(int).clip(max=BINS - 1)
+        for gy in (low, high)
+    )
     each = weights / (last + 1 - first)
     changes = np.bincount(first, each, BINS + 1) - np.bincount(last + 1, each, BINS + 1)
     counts = changes.cumsum()[:BINS].clip(min=0)

@@ -1,5 +1,7 @@
 """Finding an arm that lies beside the chest, where the tangents would pass through it."""
 
+from itertools import pairwise
+
 import numpy as np
 
 from ConformalBoundsLib.dose.reference.chest import Chest
@@ -25,7 +27,8 @@ def find_arm(chest: Chest, outward: int) -> Array:
     )
     solid = ramp(hu, -600, -300)
     joined = np.maximum(solid, ramp(outside, 20, 10))
-    joined = np.minimum.accumulate(joined[::outward], axis=0)[::outward]
+    for nearer, further in pairwise(joined[::outward]):
+        np.minimum(nearer, further, out=further)
     bone = ramp(hu, 150, 300) * ramp(outside, *HUMERUS_BEYOND_MM)
     bone *= band * ramp(chest.match_mm - z, ARMPIT_BELOW_MATCH_MM - 5, ARMPIT_BELOW_MATCH_MM + 5)
 

@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from numba import njit
 from scipy import linalg, sparse
 
 from ConformalBoundsLib.dose.reference.fields import Field
@@ -78,6 +79,18 @@ def _cells(shares: Array, count: int) -> tuple[Array, Array]:
     return position.astype(int), position % 1
 
 
+@njit(cache=True, nogil=True)
+def _add_curvature(
+    starts: Array, columns: Array, values: Array, weights: Array, out: Array
+) -> None:
+    """Add Aᵀ·diag(weights)·A for a sparse A, whose rows are short."""
+    for row in range(len(weights)):
+        for a in range(starts[row], starts[row + 1]):
+            line, factor = out[columns[a]], weights[row] * values[a]
+            for b in range(starts[row], starts[row + 1]):
+                line[columns[b]] += factor * values[b]
+
+
 class Evenness:
     """`open_doses` are each tangent's at the points, for an intensity of 1."""
 
@@ -116,9 +129,10 @@ class Evenness:
             }
             weights = np.sum(list(aims.values()), axis=0)
             pull = sum(own * (aim - rest) for aim, own in aims.items())
-            curvature = self._matrix.T @ (sparse.diags_array(weights) @ self._matrix)
+            curvature, rows = fixed.copy(), self._matrix
+            _add_curvature(rows.indptr, rows.indices, rows.data, weights, curvature)
             values = linalg.cho_solve(
-                linalg.cho_factor(curvature.toarray() + fixed),
+                linalg.cho_factor(curvature.T, overwrite_a=True),
                 self._matrix.T @ pull + MEAN_COST * lacking * to_mean,
             )
         return values.reshape(2, -1)

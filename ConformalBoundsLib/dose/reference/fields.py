@@ -163,7 +163,7 @@ def _moved(share: Array, backwards_mm: Array, grid: Grid) -> Array:
     y, total = grid.centres_mm(1), np.zeros(share.shape[:2])
     for k in np.flatnonzero(share.any(axis=(0, 1))):
         distance = np.abs(y[:, None] + backwards_mm[k] - y) / grid.spacing_mm[1]
-        total += share[..., k] @ np.maximum(1 - distance, 0)
+        total += share[..., k].astype(float) @ np.maximum(1 - distance, 0)
     return total
 
 

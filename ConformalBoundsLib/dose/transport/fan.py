@@ -1,7 +1,6 @@
 """A lattice of diverging rays, cut into layers, and the patient's density on it."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import product
 
 import numpy as np
@@ -9,6 +8,7 @@ import numpy as np
 from ConformalBoundsLib.dose.pose import Pose
 from ConformalBoundsLib.dose.transport import kernels
 from ConformalBoundsLib.errors import UserError
+from ConformalBoundsLib.lazy import cached_property
 from ConformalBoundsLib.volume import Array, Grid, Volume
 
 Window = tuple[tuple[float, float], tuple[float, float]]
@@ -21,7 +21,8 @@ class Medium:
 
     def __init__(self, density: Volume) -> None:
         self.grid = grid = density.grid
-        self.padded = np.pad(density.values.astype(np.float32), 1)
+        self.padded = np.zeros(np.add(grid.shape, 2), np.float32)
+        self.padded[1:-1, 1:-1, 1:-1] = density.values
         self.corners_mm = _corners_mm(grid, density.values > 0)
 
 

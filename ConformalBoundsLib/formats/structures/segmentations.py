@@ -35,7 +35,7 @@ def write_segmentation(
         "Segmentation_ReferenceImageExtentOffset": "0 0 0",
     }
     for index, (name, share) in enumerate(structures.items()):
-        box, mask = _filled_part(placement.from_patient(share, outside=0) > 0.5)
+        box, mask = _filled_part(placement.from_patient(share, outside=0) > np.float32(0.5))
         layer = next(
             (i for i, own in enumerate(layers) if not (mask & (own[box] > 0)).any()), len(layers)
         )

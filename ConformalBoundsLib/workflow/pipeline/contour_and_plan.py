@@ -1,7 +1,6 @@
 """An image's structures and dose. Those that were not given are contoured and planned."""
 
 from collections.abc import Iterable
-from functools import cached_property
 
 import numpy as np
 
@@ -24,6 +23,7 @@ from ConformalBoundsLib.dose.prescription import Prescription
 from ConformalBoundsLib.dose.source import DoseSource, PlannedDose, Thorax
 from ConformalBoundsLib.errors import AnatomyError, NotImaged, UserError
 from ConformalBoundsLib.field_of_view import FieldOfView
+from ConformalBoundsLib.lazy import cached_property
 from ConformalBoundsLib.metrics.histogram import Histogram, check_covered, histogram, subdivided
 from ConformalBoundsLib.volume import AIR_HU, Grid, Volume, bounding_box
 from ConformalBoundsLib.workflow.execution.devices import choose_device

@@ -13,7 +13,7 @@ from ConformalBoundsLib.dose.source import Thorax
 from ConformalBoundsLib.errors import AnatomyError
 from ConformalBoundsLib.field_of_view import FieldOfView
 from ConformalBoundsLib.filters import grown_in_box
-from ConformalBoundsLib.volume import AIR_HU, Array, Grid, Volume
+from ConformalBoundsLib.volume import AIR_HU, Array, Grid, Volume, triple
 
 CHECKED_ON_MM, EDGE_MM = 5.0, 10.0
 USUAL_HU = {  # blood may hold contrast agent
@@ -56,13 +56,18 @@ def _without_bone(body: Volume, image: Volume) -> Array:
 
 def thorax_doubts(thorax: Thorax, is_whole: bool) -> list[str]:
     """Sizes are checked only if the scan holds the whole lungs."""
-    doubts = _hu_doubts(thorax.hu, thorax.grid, thorax.body > 0.5, thorax.seen, thorax.heart > 0.5)
+    grid = thorax.grid
+    steps = [max(round(CHECKED_ON_MM / mm), 1) for mm in grid.spacing_mm]
+    some = tuple(slice(None, None, step) for step in steps)  # these are enough for a quantile
+    hu, body, heart = thorax.hu[some], thorax.body[some] > 0.5, thorax.heart[some] > 0.5
+    sparse = Grid(hu.shape, triple(np.multiply(grid.spacing_mm, steps)), grid.origin_mm)
+    doubts = _hu_doubts(hu, sparse, body, thorax.seen, heart)
     shares = (thorax.heart, thorax.right_lung, thorax.left_lung)
     sizes = [
         f"the {name} has {cc:.0f} cc ({low} to {high} is usual)"
         for (name, (low, high)), own in zip(ORGANS_CC.items(), shares, strict=True)
         if is_whole
-        and not low <= (cc := own.sum() * thorax.grid.voxel_cc) <= high
+        and not low <= (cc := own.sum() * grid.voxel_cc) <= high
         and (own is thorax.heart or cc >= SMALLEST_LUNG_CC)  # a lost lung has its own note
     ]
     if sizes:

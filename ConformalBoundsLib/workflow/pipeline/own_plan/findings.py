@@ -4,7 +4,6 @@ import copy
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
-from functools import cached_property
 
 import numpy as np
 
@@ -19,6 +18,7 @@ from ConformalBoundsLib.dose.wedge_split import with_wedge_splits
 from ConformalBoundsLib.errors import AnatomyError, NotImaged, UserError
 from ConformalBoundsLib.field_of_view import FieldOfView
 from ConformalBoundsLib.formats.plans.treatments import Treatment
+from ConformalBoundsLib.lazy import cached_property
 from ConformalBoundsLib.metrics.histogram import Histogram
 from ConformalBoundsLib.volume import AIR_HU, Array, Grid, Volume, triple
 from ConformalBoundsLib.workflow.pipeline.checks.image import hu_doubts
