@@ -11,11 +11,7 @@ from pathlib import Path
 from typing import Any
 
 CGROUP = Path("/sys/fs/cgroup")
-MALLOC_OPTIONS = {
-    -1: 256 << 20,
-    -3: 32 << 20,
-    -8: 1,
-}  # M_TRIM_THRESHOLD, M_MMAP_THRESHOLD, M_ARENA_MAX
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD, M_ARENA_MAX = -1, -3, -8  # glibc's
 
 
 def _numbers(*names: str) -> list[int]:
@@ -50,10 +46,11 @@ def one_blas_thread() -> Iterator[None]:
 
 
 def reuse_freed_memory() -> None:
-    """Have glibc keep freed arrays for the next ones. Getting new pages takes a tenth of a job."""
+    """Have glibc keep freed arrays for the next ones. New pages are slow to get."""
     if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
-        for option, value in MALLOC_OPTIONS.items():
-            mallopt(option, value)
+        mallopt(M_TRIM_THRESHOLD, 256 << 20)
+        mallopt(M_MMAP_THRESHOLD, 32 << 20)
+        mallopt(M_ARENA_MAX, 1)
 
 
 def free_bytes() -> int:

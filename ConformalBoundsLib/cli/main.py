@@ -152,6 +152,7 @@ def _serve(pid: int, version: str) -> None:
 
 def main() -> None:
     os.environ.setdefault("NUMBA_NUM_THREADS", str(cores()))
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its idle threads would slow the kernels
     reuse_freed_memory()
     # Libraries make a million objects as they load. Searching them for garbage is wasted time.
     gc.set_threshold(50_000, 20, 20)

@@ -56,11 +56,8 @@ def write_segmentation(
 
 
 def _filled_part(values: Array) -> tuple[Box, Array]:
-    box = (
-        bounding_box(filled)
-        if (filled := values.astype(bool, copy=False)).any()
-        else np.s_[:0, :0, :0]
-    )
+    filled = values.astype(bool, copy=False)
+    box = bounding_box(filled) if filled.any() else np.s_[:0, :0, :0]
     return box, values[box]
 
 

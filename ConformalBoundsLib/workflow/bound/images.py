@@ -34,7 +34,6 @@ def measured_case(
     protocol = calibration.protocol_for_images()
     if not treatment:
         calibration.check_side(request.side, required=True)
-
     progress("Input", 0, 1)
     is_kept = bool(request.out or request.structures)
     measurer = replace(measurer_for(calibration, request), keeps_files=is_kept)

@@ -77,10 +77,9 @@ def open_case(
         write_scan(folder.scan, scan)
         wanted: list[ImageKey] = [*numbers, Role.AS_MEASURED]
         made = reconstruct_tasks(folder, wanted, measurer, seed, ct)
+        made = [replace(task, keeps_scan=True) for task in made]
         found: Tasks = {}
-        for _, number, image in reconstruct_here(
-            [replace(t, keeps_scan=True) for t in made], progress
-        ):
+        for _, number, image in reconstruct_here(made, progress):
             if len(wanted) * image.values.nbytes < MOST_HELD_BYTES:
                 found[number] = SampleTask(folder, number, measurer, image)
             else:

@@ -105,13 +105,13 @@ class SampleTask:
         if self.image and self.measurer.keeps_files:
             write_image(file, self.image, sample=self.number)
         image, scan = self.image or read_image(file).volume, self.folder.scan
-        seen, identity = _about_scan(scan, scan.stat().st_mtime_ns)
+        seen, identity = _about_scan(scan, digest_of_files(Export(scan)))
         given = PatientData(image, seen=seen, identity=identity, is_from_scan=True)
         return self.measurer.measure_into(self.folder, self.number, given)
 
 
 @lru_cache(maxsize=2)
-def _about_scan(folder: Path, changed_ns: int) -> tuple[FieldOfView, Identity]:
+def _about_scan(folder: Path, digest: str) -> tuple[FieldOfView, Identity]:
     """A scan is read once for all its samples."""
     scan = stored_scan(folder)
     return scan.field_of_view, scan.identity

@@ -126,3 +126,9 @@ def test_an_edited_or_newer_calibration_is_refused(clinic, tmp_path, change, cau
         json.dumps(json.loads(clinic.calibration.read_bytes()) | change)
     )
     assert cause in refusal("bound", tmp_path / "c.json", *RIGHT, clinic.result)
+
+
+def test_samples_that_wait_on_disk_give_exactly_the_same_answer(clinic, monkeypatch):
+    monkeypatch.setattr("ConformalBoundsLib.workflow.bound.inputs.MOST_HELD_BYTES", 0)
+    found = run("bound", clinic.calibration, clinic.case, "--side", "right")
+    assert found["metrics"] == clinic.answer["metrics"]
