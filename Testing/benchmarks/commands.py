@@ -12,6 +12,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -19,6 +20,8 @@ import numpy as np
 
 from ConformalBoundsLib.formats.images import read_image, write_image
 from ConformalBoundsLib.volume import AIR_HU, Grid, Volume
+from ConformalBoundsLib.workflow.commission.estimate import cpu_seconds
+from ConformalBoundsLib.workflow.protocol.toml_files import load_protocol
 from Testing.support import DATA, ROOT
 
 CHEST50, RAW = DATA / "scans/chest50", DATA / "scans/truebeam-thorax"
@@ -46,7 +49,8 @@ def cost(*arguments, status=0, module="ConformalBoundsLib", **environment):
         )
         _, code, usage = os.wait4(process.pid, 0)
         seconds = time.perf_counter() - start
-        out.seek(0), errors.seek(0)
+        out.seek(0)
+        errors.seek(0)
         if os.waitstatus_to_exitcode(code) != status:
             sys.exit(f"{arguments} failed: {errors.read()}")
         return Cost(seconds, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1e6, out.read())
@@ -144,9 +148,12 @@ def whole_study(table, bound_seconds):
     home, cohort = table.home, table.cohort("cohort", COHORT)
     for preset in ("standard", "quick"):
 
-        def note(own, study=home / preset):
-            share = own.seconds / len(COHORT) / bound_seconds
-            return f"{share:.2f} times `bound`. It stores {megabytes(study) / len(COHORT):.0f} MB"
+        def note(own, preset=preset):
+            share, size = np.divide(
+                [own.seconds / bound_seconds, megabytes(home / preset)], len(COHORT)
+            )
+            foreseen = f"`preview` expects {cpu_seconds(load_protocol(preset)):.0f} CPU seconds"
+            return f"{share:.2f} times `bound`. It stores {size:.0f} MB. {foreseen}"
 
         name = f"`commission`, `{preset}`, for each of {len(COHORT)} patients"
         arguments = "commission", cohort, *table.out(preset), "--protocol", preset
@@ -180,7 +187,8 @@ def single_steps(table):
     table.job("`reconstruct` of `chest50`, one image", *one, note=in_memory)
     table.job("The same by FDK", *one, "--protocol", home / "fdk.toml", times=3, note=in_memory)
     table.line("RTK's FDK of `chest50`, in memory", table.rtk_seconds("fdk", times=3))
-    write_large_ct(home / "large.nrrd")
+    with ProcessPoolExecutor(1) as other:  # this process's peak memory would pass for each job's
+        other.submit(write_large_ct, home / "large.nrrd").result()
     for ct, size in ((*CASE, "at 2.5 mm"), (home / "large.nrrd", "of 512 × 512 × 300")):
         table.job(f"`simulate`, a CT {size}", "simulate", ct, *table.out("scan"))
         table.job(f"`segment`, a CT {size}", "segment", ct, *table.out("contours.seg.nrrd"))

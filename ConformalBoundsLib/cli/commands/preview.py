@@ -30,9 +30,9 @@ def preview(
     """Contour a cohort's full CTs or full scans into a gallery, before any sample is made."""
     from ConformalBoundsLib.report.gallery import draw_gallery
     from ConformalBoundsLib.workflow.commission.enrolment import find_patients
+    from ConformalBoundsLib.workflow.commission.estimate import estimate_text
     from ConformalBoundsLib.workflow.commission.run import commission
     from ConformalBoundsLib.workflow.commission.study_settings import Options
-    from ConformalBoundsLib.workflow.execution.local import estimate_text
 
     chosen = Options(exclusions=dict(exclude), enrol_only=True, **given)
     study = commission(cohort, out, chosen, report.progress)

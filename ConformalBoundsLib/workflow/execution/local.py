@@ -20,11 +20,10 @@ from ConformalBoundsLib import machine
 from ConformalBoundsLib.errors import UserError
 from ConformalBoundsLib.progress import Progress
 from ConformalBoundsLib.workflow.folders.scratch import temporary
-from ConformalBoundsLib.workflow.protocol.settings import Protocol, ScanSettings
+from ConformalBoundsLib.workflow.protocol.settings import Protocol
 
 Outcome = TypeVar("Outcome")
 PATIENCE_SECONDS = 2 * 3600
-SECONDS_PER_STATION = 1.5
 MOST_WORKERS_ON_WINDOWS = 61  # Python refuses a larger pool there
 
 
@@ -58,25 +57,6 @@ def _bytes_per_worker(protocol: Protocol) -> int:
     views = protocol.imager.station_limit * protocol.scan.views
     pixels = views * math.prod(protocol.scan.detector_pixels)
     return int(max(1.5e9, 3e8 + 45 * voxels + 24 * pixels))
-
-
-def estimate_text(protocol: Protocol, patients: int) -> str:
-    """A rough guide, scaled from the quick preset on one core of a desktop processor."""
-    samples = patients * protocol.ensemble.samples
-    voxels = (5 / protocol.reconstruction.voxel_mm) ** 3
-    repeats = protocol.ensemble.kind == "repeat-scan"
-    seconds = samples * (0.8 + (1.1 if repeats else 0.7) * voxels)
-    if protocol.imager.name:
-        # Each station is simulated, and the fit's work follows the number of rays.
-        stations = protocol.imager.station_limit
-        rays = stations * math.prod(protocol.scan.detector_pixels)
-        seconds *= max(rays / math.prod(ScanSettings.detector_pixels), 1)
-        seconds += SECONDS_PER_STATION * stations * (samples if repeats else patients)
-    minutes, gigabytes = seconds / machine.cores() / 60, samples * (1.5 + 0.7 * voxels) / 1000
-    return (
-        f"{patients} patients need roughly {math.ceil(minutes)} min on this machine, "
-        f"and {gigabytes + 0.05:.1f} GB of disk."
-    )
 
 
 def _workers(protocol: Protocol, most_tasks: int) -> int:

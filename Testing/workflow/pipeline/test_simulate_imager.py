@@ -5,7 +5,7 @@ from ConformalBoundsLib.errors import UserError
 from ConformalBoundsLib.formats.images import Image, write_image
 from ConformalBoundsLib.formats.scans.folder import stored_scan
 from ConformalBoundsLib.volume import Grid, Volume
-from ConformalBoundsLib.workflow.execution.local import estimate_text
+from ConformalBoundsLib.workflow.commission.estimate import estimate_text
 from ConformalBoundsLib.workflow.pipeline.simulate import simulate_scan
 from ConformalBoundsLib.workflow.pipeline.stations import body_and_lungs, isocentres_mm
 from ConformalBoundsLib.workflow.protocol.presets import preset
