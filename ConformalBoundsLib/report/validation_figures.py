@@ -6,6 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from ConformalBoundsLib.anatomy.names import planned_name
 from ConformalBoundsLib.formats.images import read_image
 from ConformalBoundsLib.formats.roles import PIXEL_WISE, ImageKey
 from ConformalBoundsLib.formats.structures.segmentations import read_shares
@@ -109,9 +110,9 @@ def bound_slices(found: Validation) -> Figure | None:
 
 
 def _contours(found: Validation, folder: SampleFolder, key: ImageKey) -> dict[str, Volume]:
-    """A study keeps its samples' images, and seldom their contours."""
+    """The organs. A study keeps its samples' images, and seldom their contours."""
     if folder.shares(key).is_file():
-        return read_shares(folder.shares(key))
+        return {n: own for n, own in read_shares(folder.shares(key)).items() if not planned_name(n)}
     from ConformalBoundsLib.workflow.pipeline.contour_and_plan import segment
 
     image, protocol = (

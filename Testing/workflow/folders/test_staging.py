@@ -117,7 +117,7 @@ def under_way(tmp_path, *arguments):
     (tmp_path / "temp").mkdir(exist_ok=True)
     code = (
         "import sys, time; from ConformalBoundsLib.workflow.pipeline import tasks; "
-        "tasks.ReconstructTask.one_by_one = lambda _: print(flush=True) or time.sleep(300); "
+        "tasks.ReconstructTask.samples = lambda _: print(flush=True) or time.sleep(300); "
         "from ConformalBoundsLib.cli.main import main; main()"
     )
     with subprocess.Popen(
