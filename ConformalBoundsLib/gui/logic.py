@@ -206,6 +206,7 @@ class BoundsLogic(Jobs):
 
     def review(self, part: str, accepted: bool, by: str) -> None:
         """Accept or reject the open result's contours or beams."""
+        self.require_idle()  # a job may be writing the same result
         nodes, state = self._open_nodes(), self.state
         if accepted:
             self._require_up_to_date()

@@ -42,7 +42,9 @@ def answer(
     """α and method default to the commissioned ones. An edit can only take a `met` away."""
     alpha = calibration.alpha if alpha is None else alpha
     method = method or calibration.method
-    found, edit = _bounds(calibration, case, alpha, method, limits), case.edit
+    if (edit := case.edit) and edit.structures:  # it may have been made with fewer metrics
+        case = replace(case, values={m: own for m, own in case.values.items() if m in edit.values})
+    found = _bounds(calibration, case, alpha, method, limits)
     if edit is None:
         return found
     found = replace(found, edit=edit, notes=[*edit.notes, *found.notes])

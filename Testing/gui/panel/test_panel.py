@@ -17,7 +17,7 @@ from Testing.gui.steps import (
     open_result,
     verdict,
 )
-from Testing.support import write_dicom
+from Testing.support import run, write_dicom
 
 
 def centre_lps(volume, mask):
@@ -61,9 +61,15 @@ def test_four_clicks_take_dicom_to_bound_volumes_with_nothing_flipped(
     "stop",
     [lambda _, panel: panel.ui.cancelButton.click(), lambda host, _: host.scene.Clear(False)],
 )
-def test_stopping_ends_every_process_without_psutil(host, panel, clinic, stop, monkeypatch):
+def test_stopping_ends_every_process_without_psutil(
+    host, panel, clinic, stop, monkeypatch, tmp_path
+):
+    run("simulate", clinic.case, "--protocol", clinic.protocol, "--out", tmp_path / "scan")
+    ready = tmp_path / "ready"  # ready reconstructions are measured in processes
+    run("reconstruct", tmp_path / "scan", "--protocol", clinic.protocol, "--out", ready)
     before = set(psutil.Process().children(recursive=True))
-    apply(panel, host.load_volume(clinic.case), clinic.calibration)
+    out = panel.logic.new_result_folder()
+    panel.logic.run(["bound", clinic.calibration, ready, "--side", "right", "--out", out])
     host.wait_until(lambda: "Samples" in panel.ui.progressBar.format)
     started = set(psutil.Process().children(recursive=True)) - before
     monkeypatch.setitem(sys.modules, "psutil", None)  # Slicer has none

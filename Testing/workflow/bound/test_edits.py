@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
@@ -50,6 +51,14 @@ def test_every_sample_loses_what_was_cut_and_the_rest_keeps_its_numbers(clinic, 
     assert len(set(samples(heart["edited"]))) == 3
     assert lung["edited"]["samples"] == lung["samples"] and "truth" not in heart["edited"]
     assert heart["verdict"] == "cannot-tell"
+
+
+def test_a_metric_that_an_edit_did_not_measure_is_not_bounded(edited):
+    result = load_result(edited.result)
+    edit = replace(result.case.edit, values={HEART: result.case.edit.values[HEART]})
+    found = replace(result, case=replace(result.case, edit=edit)).answer()
+    assert list(found.metrics) == [HEART]
+    assert any(f"{LUNG} is not bounded" in note for note in found.notes)
 
 
 @pytest.mark.parametrize(
@@ -111,7 +120,7 @@ def test_labels_with_no_names_are_known_by_where_they_lie(clinic, phantom, tmp_p
     )
     for name, label in ((HEART, 7), (LUNG, 2)):
         exact = (labels == label).sum() * grid.voxel_cc
-        assert samples(found["metrics"][name]["edited"]) == pytest.approx(exact, rel=0.04)
+        assert samples(found["metrics"][name]["edited"]).mean() == pytest.approx(exact, rel=0.03)
 
 
 def test_an_edit_in_place_keeps_all_else_and_the_next_replaces_it(clinic, edited, copy):
