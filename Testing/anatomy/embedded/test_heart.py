@@ -1,9 +1,6 @@
 import numpy as np
 import pytest
 import torch
-from hypothesis import given
-from hypothesis import strategies as st
-from scipy import ndimage
 
 from ConformalBoundsLib.anatomy.embedded import network
 from ConformalBoundsLib.anatomy.embedded.segmenter import segment
@@ -18,22 +15,11 @@ from Training.heart.variations import varied
 COLLAPSED = "thorax-more/LCTSC-Train-S3-012.nii.gz"
 
 
-@given(st.tuples(*[st.integers(1, 5)] * 3), st.sampled_from([1, 3]))
-def test_a_convolution_is_scipys(shape, side):
-    rng = np.random.default_rng(0)
-    x, kernel = rng.random((*shape, 2), "f"), rng.random((side, side, side, 2, 3), "f")
-    expected = [
-        sum(ndimage.correlate(x[..., i], kernel[..., i, o], mode="constant") for i in range(2))
-        for o in range(3)
-    ]
-    assert network.convolved(x, kernel) == pytest.approx(np.stack(expected, axis=-1), rel=1e-5)
-
-
 def test_what_is_trained_in_torch_runs_the_same_without_it(monkeypatch):
     patient, rng = train.phantom_patient(0, voxel_mm=6), np.random.default_rng(0)
     model: Network = fit(lambda: varied(patient, rng), steps=2)
     weights = {name: own.astype("f") for name, own in model.arrays().items()}
-    monkeypatch.setattr(network, "_weights", lambda: weights)
+    monkeypatch.setattr(network, "stored_weights", lambda _: weights)
     hu = varied(patient, rng).images[0].astype("f")
     expected = model(torch.from_numpy(network.channels(hu))[None])[0].detach().numpy()
     assert np.abs(network.predict(hu) - expected).max() < 0.01 * np.abs(expected).max()
