@@ -4,7 +4,7 @@ PROTOCOL ?= paper
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: demo test test-minimum lint bench bench-reconstruction bench-dose gpu-check screenshots study heart-weights
+.PHONY: demo test test-minimum lint bench bench-reconstruction bench-dose gpu-check screenshots study heart-weights detail-weights
 
 demo: $(INSTALLED)
 	$(BIN)/conformal-bounds demo --out demo --replace
@@ -43,6 +43,9 @@ study: $(INSTALLED)
 
 heart-weights: $(INSTALLED)
 	$(BIN)/python -m Training.heart.train ../shared/data
+
+detail-weights: $(INSTALLED)
+	$(BIN)/python -m Training.detail.train ../shared/data
 
 gpu-check: $(INSTALLED)
 	$(BIN)/python -m Testing.benchmarks.gpu_check

@@ -45,6 +45,17 @@ def grown_in_box(mask: Array, reach: Sequence[int]) -> Array:
     return mask
 
 
+def range_nearby(values: Array) -> tuple[Array, Array]:
+    """The least and the greatest of each voxel and its six neighbours."""
+    found = values.copy(), values.copy()
+    for extreme, choose in zip(found, (np.minimum, np.maximum), strict=True):
+        for axis in range(3):
+            source, target = values.swapaxes(0, axis), extreme.swapaxes(0, axis)
+            choose(target[1:], source[:-1], out=target[1:])
+            choose(target[:-1], source[1:], out=target[:-1])
+    return found
+
+
 def ramp(values: Array, zero_at: float | Array, one_at: float | Array) -> Array:
     """A threshold that a small change in the values cannot make jump."""
     shares = np.asarray((values - zero_at) / (one_at - zero_at), np.float32)

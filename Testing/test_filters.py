@@ -4,7 +4,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import ndimage, spatial
 
-from ConformalBoundsLib.filters import ACROSS, IN_SLICE, blurred, grown, grown_in_box, within_hull
+from ConformalBoundsLib.filters import (
+    ACROSS,
+    IN_SLICE,
+    blurred,
+    grown,
+    grown_in_box,
+    range_nearby,
+    within_hull,
+)
 from ConformalBoundsLib.volume import Grid, Volume
 
 SHAPES = st.tuples(*[st.integers(1, 9)] * 3)
@@ -24,6 +32,14 @@ def test_growing_a_mask_is_scipys_dilation(shape, times):
     mask = np.random.default_rng(times).random(shape) < 0.05
     assert (grown(mask, times=times) == ndimage.binary_dilation(mask, iterations=times)).all()
     assert (grown(mask, ACROSS, times) == ndimage.binary_dilation(mask, IN_SLICE, times)).all()
+
+
+@given(SHAPES)
+def test_the_range_nearby_is_scipys_erosion_and_dilation(shape):
+    values, near = np.random.default_rng(0).random(shape), ndimage.generate_binary_structure(3, 1)
+    low, high = range_nearby(values)
+    assert (low == ndimage.minimum_filter(values, footprint=near, mode="nearest")).all()
+    assert (high == ndimage.maximum_filter(values, footprint=near, mode="nearest")).all()
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -218,6 +218,7 @@ class Scan:
     `source_field` record. `source_digest` identifies that CT; `identity` has its DICOM attributes.
     `air` is the open beam's intensity on the panel, shape (u, v), in any unit, where it is known.
     `variance` is each ray's own. It is worked out for a fit, and then counts in place of `noise`.
+    `scatter_doubt` is what each ray would gain if the scatter were one deviation larger.
     """
 
     projections: Array
@@ -232,13 +233,12 @@ class Scan:
     is_corrected: bool = False
     air: Array | None = None
     variance: Array | None = None
+    scatter_doubt: Array | None = None
 
     def of_views(self, indices: Array) -> "Scan":
-        geometry = self.geometry.of_views(indices)
-        variance = None if self.variance is None else self.variance[indices]
-        return replace(
-            self, projections=self.projections[indices], geometry=geometry, variance=variance
-        )
+        rays = {name: getattr(self, name) for name in ("projections", "variance", "scatter_doubt")}
+        kept = {name: values[indices] for name, values in rays.items() if values is not None}
+        return replace(self, geometry=self.geometry.of_views(indices), **kept)
 
     def with_more_noise(self, rng: np.random.Generator) -> Array:
         """The projections, with their own noise drawn onto them once more."""

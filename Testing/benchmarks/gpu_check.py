@@ -63,9 +63,7 @@ def timings(device, reference_steps):
         return next(reconstruct_samples(scan, ONE, 0, [1], grid, device)).values
 
     def published(grid):
-        return naf_reference.fit(
-            Job(scan, grid, rng, device), Draw(scan.projections, rng), settings
-        ).values
+        return naf_reference.fit(Job(scan, grid, rng, device), Draw(rng), settings).values
 
     def tigres(grid):
         module, geo, angles = tigre.described(scan.geometry, grid)

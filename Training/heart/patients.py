@@ -50,4 +50,4 @@ def prepared(ct: Image, heart: Volume, scans: tuple[str, ...] = SCANS) -> Patien
 def _sample(ct: Image, name: str, seed: int) -> Volume:
     protocol = preset(name)
     protocol = replace(protocol, scan=replace(protocol.scan, start_deg=2.4 * seed))
-    return next(reconstruct_samples(simulate_scan(ct, protocol, seed), protocol, seed, [1]))
+    return next(reconstruct_samples(simulate_scan(ct, protocol, seed), protocol, seed, [seed + 1]))

@@ -20,10 +20,11 @@ RIGHT, LEFT, OTHER_AIR, AIRWAY = 1, 2, 3, 4
 OUTWARD = {RIGHT: -1, LEFT: 1}
 NO_LUNG = "No Lung_R or Lung_L was found. The image must be a CT of the thorax, in HU."
 MIDLINE_BAND_MM = 25
+JUNCTION_MM = 5  # this near the midline, the watershed decides between the lungs
 SMALLEST_SEED_CC = 10
 PURE_AIR_BELOW_HU = -930
 DIAPHRAGM_WITHIN_MM, WALL_SHARE_OF_LUNG_HU = 13, 0.92
-WIDEST_AIRWAY_MM2 = 900
+WIDEST_AIRWAY_MM2, AIRWAY_CORE_HU, AIRWAY_GAP_MM = 900, 80, 8
 
 
 def find_seeds(image: Volume, air: Array, body: Array, body_middle_mm: float) -> Array:
@@ -44,15 +45,27 @@ def find_seeds(image: Volume, air: Array, body: Array, body_middle_mm: float) ->
 
     seeds = np.zeros(grid.shape, np.uint8)
     seeds[stomach | _walled_gas(image, dark, deep, both, typical_hu)] = OTHER_AIR
-    sealed = _sealed(air, body)
+    sealed, recesses = _sealed(air, body), _recesses(deep, both, grid, midline)
     # A tumour or a bulla's wall can cut off the top of a lung.
     for owner, seed in lungs.items():
         over = seed.any(axis=2, keepdims=True) & (z > quantile_mm(seed, grid, 2, 0.5))
         over &= z < quantile_mm(seed, grid, 2, 0.99) + 60
         over &= OUTWARD[owner] * (x - midline) > MIDLINE_BAND_MM
-        seeds[seed | (deep & over & sealed)] = owner
-    seeds[_airway(image, air, both, midline)] = AIRWAY
+        own_recess = recesses & (seeds == 0) & (OUTWARD[owner] * (x - midline) > JUNCTION_MM)
+        seeds[seed | own_recess | (deep & over & sealed)] = owner
+    seeds[_airway(image, air, both | recesses, midline)] = AIRWAY
     return seeds
+
+
+def _recesses(deep: Array, lungs: Array, grid: Grid, midline_mm: float) -> Array:
+    """Lung near the midline. Behind a bronchus it can pass for one, but it opens on the seeds."""
+    band = slice(*np.searchsorted(grid.centres_mm(0), midline_mm + np.array([-40, 40])))
+    found = np.zeros(grid.shape, bool)
+    reached, open_air = lungs[band], deep[band]
+    for _ in range(round(MIDLINE_BAND_MM / grid.spacing_mm[0])):
+        reached = grown(reached) & open_air
+    found[band] = reached
+    return found
 
 
 def _lungs(deep: Array, grid: Grid, midline_mm: float, body_middle_mm: float) -> dict[int, Array]:
@@ -129,19 +142,23 @@ def _walled_gas(image: Volume, dark: Array, deep: Array, lungs: Array, typical_h
 def _airway(image: Volume, air: Array, lungs: Array, midline_mm: float) -> Array:
     """The trachea: the longest run of small, central, dark sections in the upper chest."""
     centre, airway = centre_mm(lungs, image.grid), np.zeros(image.grid.shape, bool)
-    upper = np.s_[:, :, np.searchsorted(image.grid.centres_mm(2), centre[2], side="right") :]
+    spans_mm = midline_mm + np.array([-70, 70]), centre[1] + np.array([-100, 70]), [centre[2], 1e9]
+    upper = tuple(slice(*np.searchsorted(image.grid.centres_mm(a), spans_mm[a])) for a in range(3))
     image, air, lungs = image.crop(upper), air[upper], lungs[upper]
     grid = image.grid
     x, y, _ = grid.mesh_mm()
     slices = np.where(air, image.values, np.float32(0)).transpose(2, 0, 1).copy()
     small = np.zeros(slices.shape, bool)
     # A blurred trachea is pale, or joined to a lung: at one of these levels it stands alone.
-    for level_hu in (-800, -700, -600, -500, -400):
+    for level_hu in (-850, -800, -750, -700, -600, -500, -400):
         parts = Parts(slices < level_hu, in_planes=True)
         area_mm2 = parts.sizes * grid.spacing_mm[0] * grid.spacing_mm[1]
-        small |= parts.where(area_mm2 < WIDEST_AIRWAY_MM2)
-    walled = blurred(air * ramp(image.values, -100, -800), grid, (10, 10, 0)) < 0.62
+        # Lung breaks into small sections too, but they are hardly darker than their level.
+        has_core = parts.overlaps(slices < level_hu - AIRWAY_CORE_HU) > parts.sizes / 4
+        small |= parts.where((area_mm2 < WIDEST_AIRWAY_MM2) & has_core)
+    walled = blurred(air * ramp(image.values, -100, -800), grid, (10, 10, 0)) < 0.58
     central = (np.abs(x - midline_mm) < 35) & (np.abs(y - centre[1] + 15) < 50)
     candidates = small.transpose(1, 2, 0) & walled & central & ~lungs
-    airway[upper] = candidates & largest_component(grown(candidates, axes=(2,)))
+    bridged = grown(candidates, (2,), max(round(AIRWAY_GAP_MM / grid.spacing_mm[2]), 1))
+    airway[upper] = candidates & largest_component(bridged)
     return airway

@@ -6,6 +6,7 @@ Volumes have the shape (samples, x, y, z), and `views` the shape (samples, views
 from collections.abc import Sequence
 from typing import Any, Protocol
 
+from ConformalBoundsLib.convolution import Layer
 from ConformalBoundsLib.ct.geometry import Geometry
 from ConformalBoundsLib.volume import Array, Grid
 
@@ -65,3 +66,6 @@ class Backend(Protocol):
         self, levels: Sequence[Tensor], weights: Tensor, output: Tensor, slope: Tensor
     ) -> tuple[Tensor, Tensor]:
         """From the output's gradient, that of the levels, (3, 2, voxels), and of the weights."""
+
+    def refined(self, image: Tensor, layers: Sequence[Layer]) -> Tensor:
+        """As `convolution.refined`."""

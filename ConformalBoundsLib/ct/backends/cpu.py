@@ -2,8 +2,10 @@
 
 from collections.abc import Sequence
 
+import numba
 import numpy as np
 
+from ConformalBoundsLib.convolution import Layer, refined
 from ConformalBoundsLib.ct.backends import field_kernels, fit_kernels
 from ConformalBoundsLib.ct.geometry import Geometry
 from ConformalBoundsLib.ct.projector import Projector
@@ -88,3 +90,6 @@ class Cpu:
         by_block = np.empty((-(-len(output) // field_kernels.BLOCK), *weights.shape), np.float32)
         field_kernels.network_gradient(*levels, weights, output, slope, of_levels, by_block)
         return of_levels, by_block.sum(axis=0)
+
+    def refined(self, image: Array, layers: Sequence[Layer]) -> Array:
+        return refined(image, layers, numba.get_num_threads())

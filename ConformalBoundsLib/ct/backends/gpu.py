@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 
+from ConformalBoundsLib.convolution import Layer
 from ConformalBoundsLib.ct.backends import gpu_kernels
 from ConformalBoundsLib.ct.backends.base import ROUNDING
 from ConformalBoundsLib.ct.geometry import Geometry
@@ -151,3 +152,11 @@ class Gpu:
             self.block,
         )
         return found[0], found[1].sum(dim=0)
+
+    def refined(self, image: torch.Tensor, layers: Sequence[Layer]) -> torch.Tensor:
+        weights = [(self.put(k.transpose(4, 3, 0, 1, 2)), self.put(bias)) for k, bias in layers]
+        x = image.movedim(-1, 1)
+        with torch.backends.cudnn.flags(enabled=True, deterministic=True, allow_tf32=False):
+            for first, second in zip(weights[::2], weights[1::2], strict=True):
+                x = x + torch.conv3d(torch.conv3d(x, *first, padding=1).relu(), *second)
+        return x.movedim(1, -1)

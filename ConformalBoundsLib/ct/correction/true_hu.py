@@ -23,22 +23,24 @@ BEYOND_MM = 120.0  # of the patient past each end of the beam, which scatters ph
 FOLLOWS_PRIMARY = 0.5  # a thicker patient has less scatter: about as this power of the primary
 LEAST_PRIMARY = 0.05  # of a pixel's signal
 VIEWS_AT_ONCE = 50
+SCATTER_ERROR = 0.05  # the deviation assumed for the estimate, as a share of it
 
 
 def corrected_for(imager: Imager, scan: Scan, backend: Backend) -> Scan:
     """The scan's variance, if it has one, grows as scatter is taken away."""
     beam = Beam(scan, imager)
     scatter = _estimated_scatter(imager, with_fewer_views(scan), beam, backend)
-    projections = np.empty_like(scan.projections)
+    projections, doubt = np.empty_like(scan.projections), np.empty_like(scan.projections)
     variance = None if scan.variance is None else scan.variance.copy()
     for first in range(0, len(projections), VIEWS_AT_ONCE):
         views = np.arange(first, min(first + VIEWS_AT_ONCE, len(projections)))
         part = scan.of_views(views)
         share = _primary_share(part, beam, scatter)
         projections[views] = _linear(part, beam, share).projections * imager.water_scale
+        doubt[views] = SCATTER_ERROR * (1 / share - 1)
         if variance is not None:
             variance[views] /= share**2
-    return replace(scan, projections=projections, variance=variance)
+    return replace(scan, projections=projections, variance=variance, scatter_doubt=doubt)
 
 
 def _primary_share(scan: Scan, beam: Beam, scatter: Scatter) -> Array:

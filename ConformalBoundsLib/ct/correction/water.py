@@ -98,7 +98,7 @@ def _improved(imager: Imager, rings: Array, per_scatter: Array) -> Imager:
 
 def _image(scan: Scan, grid: Grid) -> Volume:
     rng = np.random.default_rng(0)
-    return next(tv.reconstruct(Job(scan, grid, rng), [Draw(scan.projections, rng)]))
+    return next(tv.reconstruct(Job(scan, grid, rng), [Draw(rng)]))
 
 
 def _no_cylinder(reason: str, remedy: str = "") -> UserError:

@@ -31,7 +31,8 @@ def _arcs_rad(geometry: Geometry) -> Array:
 
 def reconstruct(job: Job, draws: Iterable[Draw]) -> Iterator[Volume]:
     """With a Hann window, always on the CPU."""
-    return (_backprojected(replace(job.scan, projections=d.projections), job.grid) for d in draws)
+    scans = (replace(job.scan, projections=draw.projections(job.scan)) for draw in draws)
+    return (_backprojected(scan, job.grid) for scan in scans)
 
 
 def _backprojected(scan: Scan, grid: Grid) -> Volume:

@@ -97,7 +97,8 @@ def fit(job: Job, draw: Draw, settings: Settings) -> Volume:
             grid.low_mm,
             grid.high_mm - grid.low_mm,
             job.scan.geometry.frames_mm(),
-            draw.projections / (HIGHEST * job.scan.water_per_mm * 1000),  # in metres, as published
+            # In metres, as published.
+            draw.projections(job.scan) / (HIGHEST * job.scan.water_per_mm * 1000),
         )
     )
     crossing = [torch.nonzero(view > 0) for view in measured]

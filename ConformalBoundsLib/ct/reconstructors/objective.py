@@ -11,6 +11,7 @@ The last term clears the haze that few views leave in air, and that is missing f
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
@@ -34,13 +35,13 @@ class Objective:
     def __init__(
         self, scan: Scan, grid: Grid, backend: Backend, ramp_range: tuple[float, float] = FINE_RAMP
     ) -> None:
-        self.grid, self.backend, self.tuning = grid, backend, tuning_for(scan)
+        self.scan, self.grid, self.backend, self.tuning = scan, grid, backend, tuning_for(scan)
         old = scan.geometry.detector
         voxel_mm = np.array([min(grid.spacing_mm[:2]), grid.spacing_mm[2]])
         footprint_mm = voxel_mm * scan.geometry.magnification
         detector = old.binned(footprint_mm)
         self._geometry = replace(scan.geometry, detector=detector)
-        self._projector = backend.projector(self._geometry, grid, STEPS_SHARING_MAGNIFICATION)
+        self.projector = backend.projector(self._geometry, grid, STEPS_SHARING_MAGNIFICATION)
         binning = [
             resampling_weights(
                 old.positions_mm(a), old.pitch_mm[a], detector.positions_mm(a), detector.pitch_mm[a]
@@ -61,8 +62,11 @@ class Objective:
         )
         self._stations = scan.geometry.station_views
         views = min(map(len, self._stations))
-        self._per_step = min(round(self.tuning.views_per_step), views)
-        scale = pixels_per_voxel.prod() * voxel_mm[0] ** 2 * self._per_step
+        self.views = views  # of a station
+        self.views_per_step = min(round(self.tuning.views_per_step), views)
+        self.steps_a_pass = views / self.views_per_step
+        self.ray_mm_a_voxel = float(pixels_per_voxel.prod() * voxel_mm[0])
+        scale = self.ray_mm_a_voxel * voxel_mm[0] * self.views_per_step
         self._ramp = backend.put(ramp / np.float32(scale))
         # Larger voxels average more rays, and more views say more, so both need less of the prior.
         smoothing = self.tuning.smoothing * (3 / float(np.mean(grid.spacing_mm))) ** 1.5
@@ -79,6 +83,10 @@ class Objective:
             return binned
         blur = _on_each_view(backend, list(map(_mean_of_three, self._pixels)), scan.water_per_mm)
         return backend.put((scan.noise or Noise()).variance(backend.get(blur(self.as_measured))[0]))
+
+    def noise_variance(self) -> Tensor:
+        """Of each ray's line integral."""
+        return (UNIT_WEIGHT_VARIANCE / self._weights**2 - VARIANCE_FLOOR).clip(min=1e-5)
 
     @property
     def bytes_per_sample(self) -> int:
@@ -108,24 +116,44 @@ class Objective:
     ) -> Array:
         # Opposite views see nearly the same rays, so a step's are spread over half the circle.
         order = views[np.argsort(self._geometry.angles_deg[views] % 180, kind="stable")]
-        offsets = np.arange(self._per_step) * len(order) // self._per_step
-        count = math.ceil(len(order) / self._per_step)
+        offsets = np.arange(self.views_per_step) * len(order) // self.views_per_step
+        count = math.ceil(len(order) / self.views_per_step)
         passes = range(math.ceil(steps / count))
         firsts = np.array([np.ravel([rng.permutation(count) for _ in passes]) for rng in rngs]).T
         return np.asarray(order[(firsts[:steps, :, None] + offsets) % len(order)])
 
-    def projected(self, volumes: Tensor) -> Tensor:
-        every_view = np.tile(np.arange(len(self._geometry.views)), (len(volumes), 1))
-        return self._projector.forward(volumes, self.backend.put(every_view))
+    @cached_property
+    def _every_view(self) -> Tensor:
+        return self.backend.put(np.arange(len(self._geometry.views))[None])
+
+    def projected(self, volume: Tensor) -> Tensor:
+        return self.projector.forward(volume, self._every_view)
+
+    def unexplained(self, volume: Tensor) -> Tensor:
+        """Where the scan asks for more than a fit has, in units of what the prior can hold back."""
+        gradient = self.backend.zeros(volume.shape)
+        self.add_misfit_gradient(volume, self.as_measured, self._every_view, gradient)
+        return gradient / -(self.steps_a_pass * self._smoothing)
+
+    def coverage(self) -> Tensor:
+        """How many views cross each voxel. A noisy ray counts for less than a clean one."""
+        total = self.backend.zeros((1, *self.grid.shape))
+        self.projector.add_adjoint(self._weights[None] ** 2, self._every_view, total)
+        return total / self.ray_mm_a_voxel
+
+    def add_misfit_gradient(
+        self, volumes: Tensor, measured: Tensor, views: Tensor, gradient: Tensor
+    ) -> None:
+        projected = self.projector.forward(volumes, views)
+        residual = self.backend.filtered_residual(
+            projected, measured, self._weights, self._ramp, views
+        )
+        self.projector.add_adjoint(residual, views, gradient)
 
     def add_gradient(
         self, volumes: Tensor, measured: Tensor, views: Tensor, gradient: Tensor
     ) -> None:
-        projected = self._projector.forward(volumes, views)
-        residual = self.backend.filtered_residual(
-            projected, measured, self._weights, self._ramp, views
-        )
-        self._projector.add_adjoint(residual, views, gradient)
+        self.add_misfit_gradient(volumes, measured, views, gradient)
         self.backend.add_variation_gradient(
             volumes, self._smoothing, self.tuning.rounding, gradient
         )

@@ -17,6 +17,7 @@ class Tuning:
     clearing: float = 0.0  # the pull on haze, as a share of λ
     length: float = 1.0
     rate: float = 1.0
+    first_rate: float = 0.085
     last_rate: float = 0.004
     views_per_step: float = 5  # of each station
 

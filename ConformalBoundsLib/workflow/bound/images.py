@@ -76,7 +76,7 @@ def _image_case(
     )
     doubts = {*found.doubts, *records.get(Role.TRUTH, Measurements()).doubts}
     if calibration.protocol_for_images().was_trained_on(source.digests):
-        doubts.add("The segmenter was trained on this patient, so the guarantee does not hold.")
+        doubts.add("A network was trained on this patient, so the guarantee does not hold.")
     return Case(
         values=by_metric(rows),
         digests=[*source.digests, rows.digest()],

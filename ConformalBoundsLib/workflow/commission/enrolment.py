@@ -98,7 +98,7 @@ class EnrolTask:
         if not member.digest:
             return member
         if self.study.protocol.was_trained_on([member.digest]):
-            reason = "The segmenter was trained on their CT. They would make intervals too short."
+            reason = "A network was trained on their CT. They would make intervals too short."
             return Member(member.name, member.digest, EXCLUDED_ON_FULL_CT, reason)
         folder = self.study.samples(member.digest)
         discard_damaged(folder, member.samples, self.measurer)

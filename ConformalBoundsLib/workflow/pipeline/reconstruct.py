@@ -31,13 +31,12 @@ def scan_to_fit(scan: Scan, protocol: Protocol, device: str = "cpu") -> Scan:
     return scan if scan.noise else with_variance(scan)
 
 
-def draw_of(scan: Scan, protocol: Protocol, seed: int, number: ImageKey) -> Draw:
-    """One sample's projections, from `scan_to_fit`. Each of a scan's several gets new noise."""
-    rng = generator(seed, scan_digest(scan), Purpose.FITTING, number)
-    ensemble = protocol.ensemble
-    if ensemble.kind == "single-scan" and ensemble.samples > 1 and number != Role.AS_MEASURED:
-        return Draw(scan.with_more_noise(rng), rng)
-    return Draw(scan.projections, rng)
+def _draw(scan: Scan, protocol: Protocol, seed: int, key: ImageKey) -> Draw:
+    """A lone sample is the best image, and so is each sample that has a scan of its own."""
+    rng, ensemble = generator(seed, scan_digest(scan), Purpose.FITTING, key), protocol.ensemble
+    if isinstance(key, Role) or ensemble.kind == "repeat-scan" or ensemble.samples == 1:
+        return Draw(rng)
+    return Draw(rng, key)
 
 
 def reconstruct_samples(
@@ -63,7 +62,7 @@ def reconstruct_samples(
     rng = generator(seed, scan_digest(scan), Purpose.COMMON_FIT, own)
     reconstruct: Reconstructor = stage.load()
     job = Job(scan, grid, rng, device, settings)
-    draws = (draw_of(scan, protocol, seed, number) for number in numbers)
+    draws = (_draw(scan, protocol, seed, number) for number in numbers)
     for sample in reconstruct(job, draws):
         values = sample.resampled(wanted, outside=AIR_HU).values
         yield Volume(np.rint(values).clip(LOWEST_HU, HIGHEST_HU), wanted)

@@ -187,9 +187,11 @@ class Protocol:
         )
         return uses_dose and not (self.brings_dose or self.brings_plan)
 
-    def was_trained_on(self, digests: Iterable[str]) -> bool:
-        """Whether the segmenter has seen this patient, and so contours them better than others."""
-        return not (self.brings_structures or self.anatomy.stage.trained_on.isdisjoint(digests))
+    def was_trained_on(self, digests: Collection[str]) -> bool:
+        """Whether a network has seen this patient, and so does better on them than on others."""
+        used = [self.own_stages.get("reconstruction")]
+        used += [] if self.brings_structures else [self.anatomy.stage]
+        return any(stage and not stage.trained_on.isdisjoint(digests) for stage in used)
 
     @property
     def brings_samples(self) -> bool:

@@ -64,14 +64,19 @@ IMAGER_REVISION = 1  # of simulating and correcting a real machine's physics
 MEASURING_REVISION = 1
 GIVEN_FILES_REVISION = 2  # of reading and measuring a clinic's own structures and doses
 RECONSTRUCTORS = {
-    "naf": Stage("ct.reconstructors.naf:reconstruct", 2, uses_gpu=True),
+    "naf": Stage(
+        "ct.reconstructors.naf:reconstruct",
+        3,
+        weights="ct/reconstructors/detail.npz",
+        uses_gpu=True,
+    ),
     "naf-reference": Stage("ct.reconstructors.naf_reference:reconstruct", 1, uses_gpu=True),
     "tv": Stage("ct.reconstructors.tv:reconstruct", 2, uses_gpu=True),
     "fdk": Stage("ct.reconstructors.fdk:reconstruct", 1),
 }
 SEGMENTERS = {
     "embedded": Stage(
-        "anatomy.embedded.segmenter:segment", 4, weights="anatomy/embedded/heart.npz"
+        "anatomy.embedded.segmenter:segment", 5, weights="anatomy/embedded/heart.npz"
     ),
     "totalsegmentator": Stage(
         "anatomy.totalsegmentator:segment",

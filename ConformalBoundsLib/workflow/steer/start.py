@@ -1,6 +1,6 @@
-"""The sample that steering starts from, with the projections that it was fitted to."""
+"""The sample that steering starts from, with the scan that it must go on fitting."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -19,7 +19,6 @@ from ConformalBoundsLib.workflow.pipeline.contour_and_plan import ContoursAndDos
 from ConformalBoundsLib.workflow.pipeline.measure import assess
 from ConformalBoundsLib.workflow.pipeline.patient_data import PatientData
 from ConformalBoundsLib.workflow.pipeline.reconstruct import (
-    draw_of,
     reconstruct_samples,
     scan_to_fit,
 )
@@ -49,11 +48,9 @@ class Start:
         scan = stored_scan(
             files.scan_of(number) if protocol.ensemble.kind == "repeat-scan" else files.scan
         )
-        fitted = scan_to_fit(scan, protocol)
-        own = draw_of(fitted, protocol, subject.seed, number).projections
-        self.scan = replace(fitted, projections=own)
+        self.scan = scan_to_fit(scan, protocol)
         self.residuals, self._beyond = residuals(self.scan, self.image), np.zeros(1, np.float32)
-        whole = support.natural_grid(fitted, protocol.reconstruction.voxel_mm)
+        whole = support.natural_grid(self.scan, protocol.reconstruction.voxel_mm)
         if whole.shape != grid.shape:
             # Oblique rays cross slices that a sample leaves out, and those are not stored.
             (uncut,) = reconstruct_samples(scan, protocol, subject.seed, [number], whole)

@@ -163,6 +163,13 @@ def test_volumes_change_smoothly_with_blur(data, patient):
         assert np.abs(np.diff(values)).max() < 0.025 * values[0]
 
 
+@pytest.mark.parametrize("patient", ["LCTSC-Test-S1-102", "QIN-LSC-0014"])
+def test_lung_behind_a_bronchus_is_lung_on_any_lattice(data, patient):
+    ct = read_image(data / f"thorax-more/{patient}.nii.gz").volume
+    coarser = ct.resampled(ct.grid.coarsened(3.2), outside=-1000)
+    assert volumes_cc(coarser)["Lung_R"] == pytest.approx(volumes_cc(ct)["Lung_R"], abs=15)
+
+
 def test_a_slab_is_refused_and_a_small_cut_is_reported(data):
     assert "Lung_R and Lung_L" in refusal(
         "measure", data / "thorax-partial/RIDER-Pilot-0117.nii.gz"

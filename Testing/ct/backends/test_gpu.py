@@ -12,7 +12,7 @@ from ConformalBoundsLib.ct.backends.cpu import Cpu
 from ConformalBoundsLib.ct.backends.select import backend_for
 from ConformalBoundsLib.ct.geometry import Detector, Geometry, Noise, Scan, View
 from ConformalBoundsLib.ct.projector import reference_forward
-from ConformalBoundsLib.ct.reconstructors import naf
+from ConformalBoundsLib.ct.reconstructors import naf, tv
 from ConformalBoundsLib.ct.reconstructors.ensemble import Draw, Job
 from ConformalBoundsLib.ct.reconstructors.objective import Objective
 from ConformalBoundsLib.ct.scanner.simulation import simulate
@@ -55,7 +55,8 @@ def test_the_self_check_passes_the_kernels_and_catches_a_wrong_one(gpu):
     assert "field" in self_check.disagreements(Wrong())
 
 
-def test_an_ensemble_made_in_batches_on_the_gpu_has_the_cpus_metrics(gpu, monkeypatch):
+@pytest.mark.parametrize("method", [naf, tv])
+def test_an_ensemble_made_on_the_gpu_has_the_cpus_metrics(gpu, monkeypatch, method):
     fine, grid = (Grid.covering(np.full(3, -40.0), np.full(3, 40.0), [mm] * 3) for mm in (2, 10))
     radius = np.sqrt(sum(axis**2 for axis in fine.mesh_mm()))
     views = tuple(View(angle, 1000, 1500) for angle in (0, 50, 100))
@@ -64,13 +65,15 @@ def test_an_ensemble_made_in_batches_on_the_gpu_has_the_cpus_metrics(gpu, monkey
         ct, Geometry(views, Detector((9, 9), (15, 15))), Noise(), np.random.default_rng(0)
     )
     monkeypatch.setattr(naf, "NETWORK_STEPS", 10)
-    monkeypatch.setattr(naf, "COMMON_DETAIL_STEPS", 5)
+    monkeypatch.setattr(naf, "VOXEL_STEPS", 5)
+    monkeypatch.setattr(tv, "COMMON_STEPS", 15)
+    monkeypatch.setattr(tv, "OWN_STEPS", 5)
 
     def mean_hu(backend):
-        monkeypatch.setattr(naf, "backend_for", lambda _: backend)
-        rngs = [np.random.default_rng(n) for n in range(4)]
-        draws = [Draw(scan.noise.drawn_onto(scan.projections, rng), rng) for rng in rngs[1:]]
-        return np.array([v.values.mean() for v in naf.reconstruct(Job(scan, grid, rngs[0]), draws)])
+        monkeypatch.setattr(method, "backend_for", lambda _: backend)
+        job = Job(scan, grid, np.random.default_rng(0))
+        draws = [Draw(np.random.default_rng(n), n) for n in (1, 2, 3)]
+        return np.array([volume.values.mean() for volume in method.reconstruct(job, draws)])
 
     monkeypatch.setattr(gpu, "samples_at_once", lambda _: 2)
     on_cpu = mean_hu(Cpu())

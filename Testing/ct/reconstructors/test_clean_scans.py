@@ -9,14 +9,14 @@ from ConformalBoundsLib.ct import support
 from ConformalBoundsLib.ct.backends.cpu import Cpu
 from ConformalBoundsLib.ct.geometry import Detector, Geometry, Noise, View, joined
 from ConformalBoundsLib.ct.noise import estimated_noise, with_variance
-from ConformalBoundsLib.ct.reconstructors.naf import COMMON_DETAIL_STEPS
+from ConformalBoundsLib.ct.reconstructors.ensemble import Draw
+from ConformalBoundsLib.ct.reconstructors.naf import VOXEL_STEPS
 from ConformalBoundsLib.ct.reconstructors.objective import Objective
 from ConformalBoundsLib.ct.scanner.simulation import simulate
 from ConformalBoundsLib.errors import UserError
 from ConformalBoundsLib.formats.roles import Role
 from ConformalBoundsLib.volume import Grid, Volume
 from ConformalBoundsLib.workflow.pipeline.reconstruct import (
-    draw_of,
     reconstruct_samples,
     scan_to_fit,
 )
@@ -54,7 +54,8 @@ def test_the_noise_that_was_drawn_is_estimated_and_drawn_again(noise):
     assert (found.relative, found.photons) == pytest.approx(
         (noise.relative, noise.photons), rel=0.1
     )
-    added = draw_of(scan_to_fit(scan, COARSE), COARSE, 0, 1).projections - scan.projections
+    drawn = Draw(np.random.default_rng(0), 1).projections(scan_to_fit(scan, COARSE))
+    added = drawn - scan.projections
     again = noise.drawn_onto(scan.projections, np.random.default_rng(1)) - scan.projections
     assert added.std() == pytest.approx(again.std(), rel=0.1)
 
@@ -97,5 +98,5 @@ def test_the_fit_of_a_full_scan_uses_every_view_of_every_station():
     few = scanned(trunk(*GRID.mesh_mm()), (-70, 70), views=9)
     scan = with_variance(few.of_views(np.repeat(np.arange(18), 100)))
     objective = Objective(scan, support.natural_grid(few, 12), Cpu())
-    steps = round(COMMON_DETAIL_STEPS * objective.tuning.length)
+    steps = round(VOXEL_STEPS * objective.tuning.length)
     assert len(np.unique(objective.schedule(steps, [np.random.default_rng(0)]))) == 1800

@@ -37,9 +37,9 @@ def scan():
     return simulate(Volume(hu, grid), geometry, Noise(), np.random.default_rng(0))
 
 
-def sample(reconstruct, scan, grid, seed=0):
+def sample(reconstruct, scan, grid, seed=0, number=None):
     rng = np.random.default_rng(seed)
-    return next(reconstruct(Job(scan, grid, rng), [Draw(scan.projections, rng)])).values
+    return next(reconstruct(Job(scan, grid, rng), [Draw(rng, number)])).values
 
 
 @pytest.mark.parametrize("reconstruct", [naf.reconstruct, tv.reconstruct, fdk.reconstruct])
@@ -54,23 +54,23 @@ def test_reconstructions_have_true_hu_in_the_right_place(scan, reconstruct):
 def test_the_published_model_finds_the_ball_when_made_small(scan):
     grid, rng = support.natural_grid(scan, 10), np.random.default_rng(0)
     small = naf_reference.Settings(4, 2, 2**12, 4, 16, 256, 32, steps=300, rate=0.02)
-    hu = naf_reference.fit(Job(scan, grid, rng), Draw(scan.projections, rng), small).values
+    hu = naf_reference.fit(Job(scan, grid, rng), Draw(rng), small).values
     assert hu[ball(grid, SPOT_MM, 18)].mean() == pytest.approx(800, abs=150)
     assert hu[ball(grid, (-40, 20, -20), 30)].mean() == pytest.approx(0, abs=60)
     with pytest.raises(UserError, match="needs an NVIDIA GPU"):
         sample(naf_reference.reconstruct, scan, grid)
 
 
-def test_a_sample_does_not_depend_on_which_others_are_made(scan):
-    def last_of(seeds):
+@pytest.mark.parametrize("reconstruct", [naf.reconstruct, tv.reconstruct])
+def test_a_sample_does_not_depend_on_which_others_are_made(scan, reconstruct):
+    def made(numbers):
         job = Job(scan, support.natural_grid(scan, 10), np.random.default_rng(0))
-        draws = [Draw(scan.projections * (1 + s / 50), np.random.default_rng(s)) for s in seeds]
-        return list(naf.reconstruct(job, draws))[-1].values
+        draws = [Draw(np.random.default_rng(n), n) for n in numbers]
+        return [volume.values for volume in reconstruct(job, draws)]
 
-    alone = last_of([3])
-    np.testing.assert_array_equal(last_of([1, 2, 3]), alone)
-    # A branch follows its own projections: 6% more attenuation is 60 HU in water.
-    assert np.median(alone[np.abs(alone) < 300]) == pytest.approx(60, abs=10)
+    *others, last = made([1, 2, 3, 4])
+    np.testing.assert_array_equal(last, made([4])[0])
+    assert all(np.abs(last - other).max() > 10 for other in others)
 
 
 def test_the_fields_gradients_are_what_autograd_finds():
@@ -95,10 +95,10 @@ def test_the_fields_gradients_are_what_autograd_finds():
 
 def test_one_seed_gives_one_field_on_any_number_of_threads(scan):
     grid, threads = support.natural_grid(scan, 10), numba.get_num_threads()
-    first, other = (sample(naf.reconstruct, scan, grid, seed) for seed in (1, 2))
+    first, other = (sample(naf.reconstruct, scan, grid, seed, 1) for seed in (1, 2))
     numba.set_num_threads(1)
     try:
-        again = sample(naf.reconstruct, scan, grid, 1)
+        again = sample(naf.reconstruct, scan, grid, 1, 1)
     finally:
         numba.set_num_threads(threads)
     np.testing.assert_array_equal(first, again)
@@ -160,7 +160,7 @@ def test_the_optimiser_takes_the_steps_of_torchs_adam():
     np.testing.assert_allclose(ours, theirs.detach().numpy(), atol=1e-5)
 
 
-def test_a_scan_projected_by_rtk_is_reconstructed_to_32_db(data, tmp_path):
+def test_a_scan_projected_by_rtk_is_reconstructed_to_34_db(data, tmp_path):
     reference = data / "scans/chest50/reference.nii.gz"
     made = run(
         "reconstruct", reference.parent, "--like", reference, "--samples", 1, "--out", tmp_path
@@ -169,4 +169,4 @@ def test_a_scan_projected_by_rtk_is_reconstructed_to_32_db(data, tmp_path):
     assert ours.GetOrigin() + ours.GetSpacing() == pytest.approx(
         theirs.GetOrigin() + theirs.GetSpacing()
     )
-    assert psnr_db(voxels(tmp_path / "sample-01.nrrd"), voxels(reference)) >= 32.0
+    assert psnr_db(voxels(tmp_path / "sample-01.nrrd"), voxels(reference)) >= 34.0

@@ -88,16 +88,19 @@ def test_an_mri_model_and_its_calibration_give_the_result_that_they_gave(tmp_pat
         )
 
 
-def test_a_released_study_is_measured_again_on_its_own_reconstructions(tmp_path, in_process):
+def test_a_released_study_is_made_again_on_its_own_scans_when_asked(tmp_path, in_process):
     shutil.unpack_archive(STORED / "study-0.2.0.zip", tmp_path)
     (member,) = members(tmp_path / "study")
     write_image(tmp_path / f"cohort/{member['name']}.nrrd", thorax(1, voxel_mm=8).ct)
-    images = sorted((tmp_path / "study/patients").glob("*/sample-??.nrrd"))
-    before = [(path.stat().st_mtime_ns, path.read_bytes()) for path in images]
+    scans = sorted((tmp_path / "study/patients").glob("*/scan/*"))
+    (image,) = (tmp_path / "study/patients").glob("*/sample-01.nrrd")
+    before, old = [path.stat().st_mtime_ns for path in scans], voxels(image)
     command = "commission", tmp_path / "cohort", "--out", tmp_path / "study"
-    assert "revision.dose" in refusal(*command)
+    assert "revision.reconstruction" in refusal(*command)
+    assert np.array_equal(voxels(image), old)
     run(*command, "--replace")
-    assert images and [(path.stat().st_mtime_ns, path.read_bytes()) for path in images] == before
+    assert scans and [path.stat().st_mtime_ns for path in scans] == before
+    assert not np.array_equal(voxels(image), old)
     assert set(rows(tmp_path / "study")) == {(member["name"], n) for n in ("truth", "1", "2")}
 
 

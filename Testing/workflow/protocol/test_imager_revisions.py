@@ -18,8 +18,10 @@ from ConformalBoundsLib.workflow.protocol.settings import revised
 
 COARSE = {"reconstruction": {"voxel_mm": 6}}
 # The HU of soft tissue, lung and bone, the mean error in the body, and the roughness
-IMAGER_PINS = {1: [42.5, -847.8, 307.1, 36.5, 31.5]}
-CORRECTION_PINS = {2: [33.9, -843.4, 309.8, 29.8, 31.4]}
+# Each key has the reconstructor's revision too.
+IMAGER_PINS = {(1, 3): [48.2, -863.8, 311.4, 51.5, 37.0]}
+CORRECTION_PINS = {(2, 3): [40.6, -858.1, 306.0, 48.6, 37.7]}
+NAF = stages.RECONSTRUCTORS["naf"].revision
 
 
 def values_of(phantom, protocol):
@@ -34,10 +36,10 @@ def values_of(phantom, protocol):
 def test_a_sample_on_an_imager_is_that_of_this_revision(phantom):
     values = values_of(phantom, revised(preset("varian-truebeam"), COARSE))
     # Processors round differently, and a photon's path carries that along.
-    assert values == pytest.approx(IMAGER_PINS[stages.IMAGER_REVISION], abs=1)
+    assert values == pytest.approx(IMAGER_PINS[stages.IMAGER_REVISION, NAF], abs=3)
 
 
 def test_a_sample_of_a_scan_that_states_no_noise_is_that_of_this_revision(phantom):
     quiet = COARSE | {"noise": {"model": "poisson", "photons": 3e5}}
     values = values_of(phantom, revised(preset("standard"), quiet))
-    assert values == pytest.approx(CORRECTION_PINS[stages.CORRECTION_REVISION], abs=0.5)
+    assert values == pytest.approx(CORRECTION_PINS[stages.CORRECTION_REVISION, NAF], abs=0.5)

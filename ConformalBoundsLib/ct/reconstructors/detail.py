@@ -1,0 +1,94 @@
+"""The detail network: what a fit has lost in each voxel, and how far the voxel may still be wrong.
+
+Total variation flattens small vessels, thins bone and blurs edges in ways that repeat from patient
+to patient. A small network has learned them. It looks at about 40 voxels along each axis.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ConformalBoundsLib.convolution import folded, stored_weights, unfolded
+from ConformalBoundsLib.ct.backends.base import Backend, Tensor
+from ConformalBoundsLib.ct.reconstructors.objective import Objective
+from ConformalBoundsLib.machine import one_blas_thread
+from ConformalBoundsLib.volume import Array
+
+WEIGHTS = Path(__file__).with_name("detail.npz")
+WIDTH, INPUTS, MULTIPLE = 48, 28, 4  # channels; each side of the input is a multiple of 4
+METAL = 3.0  # 2,000 HU. The network sees nothing denser.
+UNIT = 0.05  # of the outputs: 50 HU
+
+Mix = Callable[[str, Any, int], Any]
+"""A layer on each voxel alone. It takes a name, the input, and the number of output channels."""
+Refine = Callable[[list[str], Any], Any]
+"""As `convolution.refined`, with the layers' names."""
+
+
+@dataclass(frozen=True, eq=False)
+class Evidence:
+    """What the network is shown. `Objective` defines the arrays."""
+
+    fit: Array
+    unexplained: Array
+    coverage: Array
+    settings: tuple[float, ...]  # logarithms of the voxel's size, the views and the prior's weight
+
+
+def evidence_of(objective: Objective, fit: Tensor) -> Evidence:
+    arrays = (fit, objective.unexplained(fit), objective.coverage())
+    voxel_mm = float(np.mean(objective.grid.spacing_mm))
+    ratios = (voxel_mm / 3.5, objective.views / 50, objective.tuning.smoothing / 0.05)
+    fit, unexplained, coverage = (objective.backend.get(stack)[0] for stack in arrays)
+    return Evidence(fit, unexplained, coverage, tuple(map(math.log, ratios)))
+
+
+def channels(evidence: Evidence) -> Array:
+    """The input, on voxels twice as wide."""
+    fit = evidence.fit
+    fine = [
+        2 * fit.clip(0, METAL) - 1,
+        (8 * (fit - 1)).clip(-1.5, 1.5),
+        evidence.unexplained.clip(-6, 6),
+    ]
+    coverage = np.log(evidence.coverage[::2, ::2, ::2, None] / 200 + 0.01)
+    settings = np.broadcast_to(np.array(evidence.settings, "f"), (*coverage.shape[:3], 3))
+    return np.concatenate([folded(np.stack(fine, -1)[None])[0], coverage, settings], -1)[None]
+
+
+def forward(x: Any, mix: Mix, refine: Refine) -> Any:
+    """On the fit's voxels: the correction, and the logarithm of the remaining error's deviation."""
+
+    def blocks(name: str, count: int) -> list[str]:
+        return [f"{name}.{block}.{part}" for block in range(count) for part in ("in", "out")]
+
+    x = refine(blocks("first", 1), mix("in", x, WIDTH))
+    wide = refine(blocks("wide", 3), mix("down", folded(x), WIDTH))
+    x = refine(blocks("last", 3), x + unfolded(mix("up.out", wide, 8 * WIDTH)))
+    return unfolded(mix("out", x, 16))
+
+
+@one_blas_thread()
+def restored(evidence: Evidence, backend: Backend) -> tuple[Array, Array]:
+    """The best attenuation, and the deviation of its error."""
+    weights, shape = stored_weights(WEIGHTS), evidence.fit.shape
+    extra = [(0, -count % MULTIPLE) for count in shape]
+    arrays = (evidence.fit, evidence.unexplained, evidence.coverage)
+    fit, unexplained, coverage = (np.pad(values, extra, mode="edge") for values in arrays)
+
+    def mix(name: str, x: Tensor, _: int) -> Tensor:
+        mixed = x @ backend.put(weights[name][0, 0, 0])
+        mixed += backend.put(weights[f"{name}.bias"])
+        return mixed
+
+    def refine(names: list[str], x: Tensor) -> Tensor:
+        return backend.refined(x, [(weights[name], weights[f"{name}.bias"]) for name in names])
+
+    inputs = backend.put(channels(Evidence(fit, unexplained, coverage, evidence.settings)))
+    outputs = backend.get(forward(inputs, mix, refine))
+    correction, log_deviation = np.moveaxis(outputs[0, : shape[0], : shape[1], : shape[2]], -1, 0)
+    return (evidence.fit + UNIT * correction).clip(0), UNIT * np.exp(log_deviation)
