@@ -18,6 +18,8 @@ from ConformalBoundsLib.volume import Array, Volume
 
 REACH_MM = 6.0  # the deviation of the band about a surface that moves with it
 UNIT_MM, UNIT_HU = 1.5, 10.0
+DOSE_UNIT_MM = 3.0  # a smaller trial move is lost in a plan's own unsteadiness
+HOT_SPOT_MM = (25, 50)
 STILL_MM = 0.005
 
 
@@ -79,7 +81,20 @@ def _dose_moves(
     fields = [outward * part for part in parts] + [_outward(contours[HEART]) * warm]
     if metric.structure in contours and metric.structure not in (lung, HEART):
         fields.append(_outward(contours[metric.structure]))
-    return [Move(UNIT_MM * field) for field in fields]
+    if metric.structure == HEART:
+        # Its highest doses lie in one small part, and depend on the lung and skin beside that.
+        distance_mm = _from_hottest_mm(contours[HEART], dose_gy)
+        narrow, wide = (np.exp(-0.5 * (distance_mm / mm) ** 2) for mm in HOT_SPOT_MM)
+        fields[3:] = [_outward(contours[HEART]) * part for part in (narrow, 1 - narrow)]
+        fields += [outward * wide, _outward(contours[BODY]) * wide]
+    return [Move(DOSE_UNIT_MM * field) for field in fields]
+
+
+def _from_hottest_mm(share: Volume, dose_gy: Volume) -> Array:
+    inside_gy = blurred(dose_gy.values, share.grid, 3) * (share.values > 0.3)
+    hottest = share.grid.points_mm(inside_gy == inside_gy.max())[:, 0]
+    offsets = zip(share.grid.mesh_mm(), hottest, strict=True)
+    return np.asarray(np.sqrt(sum((axis - at) ** 2 for axis, at in offsets)))
 
 
 class Mover:

@@ -14,7 +14,7 @@ from ConformalBoundsLib.formats.volume_files import placement_of, write_volume_f
 from ConformalBoundsLib.metrics.functions import functions_for
 from ConformalBoundsLib.metrics.names import parse_metric
 from ConformalBoundsLib.progress import Progress, silent
-from ConformalBoundsLib.volume import Array, Volume
+from ConformalBoundsLib.volume import Volume
 from ConformalBoundsLib.workflow.calibration.case_bounds import CaseBounds, MetricBounds
 from ConformalBoundsLib.workflow.execution.local import local_executor, run_all
 from ConformalBoundsLib.workflow.folders import steered as stored
@@ -24,7 +24,7 @@ from ConformalBoundsLib.workflow.folders.staging import Output, claimed, install
 from ConformalBoundsLib.workflow.folders.steered import End, Steering
 from ConformalBoundsLib.workflow.pipeline.measure import Measurer
 from ConformalBoundsLib.workflow.pipeline.patient_data import PatientData
-from ConformalBoundsLib.workflow.steer.moves import combined
+from ConformalBoundsLib.workflow.steer.moves import Move, combined
 from ConformalBoundsLib.workflow.steer.search import direction, furthest, search
 from ConformalBoundsLib.workflow.steer.start import Start, Subject
 
@@ -46,16 +46,12 @@ def steer(
     metric, subject = answer.metrics[name], _subject(result, answer, name, functions)
     nearest = {"lower": metric.retrieval.lower_sample, "upper": metric.retrieval.upper_sample}
     numbers = {end: number for end, number in nearest.items() if number is not None}
-    first, folder = min(numbers.values()), stored.folder_for(result.folder, name)
+    folder = stored.folder_for(result.folder, name)
     with claimed(result.folder, RESULT) as scratch, local_executor(subject.protocol, 2) as executor:
         if STEERING.is_at(folder):
             Output(folder, may_replace).check_may_replace(f"{name} has been steered already.")
-        halves = [partial(_probes, subject, first, metric.values[first], half) for half in (0, 1)]
-        probes = dict(p for half in run_all(executor, halves, "Directions", progress) for p in half)
-        slopes, changes = zip(*(probes[index] for index in sorted(probes)), strict=True)
-        weights = direction(np.array(slopes), changes)
         steering = Steering(scratch, name, answer.alpha, answer.method, {}, result.digest)
-        tasks = [_EndTask(subject, steering, metric, end, n, weights) for end, n in numbers.items()]
+        tasks = [_EndTask(subject, steering, metric, end, n) for end, n in numbers.items()]
         ends = dict(zip(numbers, run_all(executor, tasks, "Ends", progress), strict=True))
         stored.save_steering(replace(steering, ends=ends))
         install(scratch, folder, STEERING)
@@ -89,16 +85,14 @@ def _subject(result: Result, answer: CaseBounds, name: str, functions: Path | No
     return Subject(files, protocol, result.provenance["seed"], name, (min(lows), max(highs)), own)
 
 
-def _probes(
-    subject: Subject, number: int, value: float, half: int
-) -> list[tuple[int, tuple[float, Array]]]:
-    """The effect of every second move on the metric and on the rays."""
-    start, found = Start(subject, number), []
-    for index, move in list(enumerate(start.moves))[half::2]:
+def _best_move(start: Start, value: float) -> Move:
+    """From the effect of each simple move on the metric and on the rays."""
+    slopes, changes = [], []
+    for move in start.moves:
         image = start.moved(move, 1)
-        slope = np.nan_to_num(_value_or_nan(start, image) - value)
-        found.append((index, (float(slope), start.residuals_of(image) - start.residuals)))
-    return found
+        slopes.append(_value_or_nan(start, image) - value)
+        changes.append(start.residuals_of(image) - start.residuals)
+    return combined(start.moves, direction(np.nan_to_num(slopes), changes))
 
 
 def _value_or_nan(start: Start, image: Volume) -> float:
@@ -115,12 +109,12 @@ class _EndTask:
     metric: MetricBounds
     end: str
     number: int
-    weights: Array
 
     def __call__(self) -> End:
         start, interval = Start(self.subject, self.number), self.metric.interval
-        move, bound = combined(start.moves, self.weights), getattr(interval, self.end)
-        length, first_gap = interval.upper - interval.lower, self.metric.values[self.number] - bound
+        value, bound = self.metric.values[self.number], getattr(interval, self.end)
+        move = _best_move(start, value)
+        length, first_gap = interval.upper - interval.lower, value - bound
         scale = length if math.isfinite(length) else 2 * abs(first_gap)
         image_at, longest_mm = lru_cache(maxsize=4)(partial(start.moved, move)), move.longest_mm
 
