@@ -94,10 +94,8 @@ def _patch(example: Example, rng: np.random.Generator) -> tuple[Array, Array]:
         if rng.random() < 0.1 + 3 * example.truth[box].mean():  # mostly air is mostly skipped
             break
     order = (0, 1, 2) if rng.random() < 0.5 else (1, 0, 2)
-    arrays = (evidence.fit, evidence.unexplained, evidence.coverage, example.truth)
-    fit, unexplained, coverage, truth = (values[box].transpose(order) for values in arrays)
-    inputs = detail.channels(detail.Evidence(fit, unexplained, coverage, evidence.settings))
-    return inputs, _lost(truth, fit)[None]
+    own = evidence.each(lambda values: values[box].transpose(order))
+    return detail.channels(own), _lost(example.truth[box].transpose(order), own.fit)[None]
 
 
 def _lost(truth: Array, fit: Array) -> Array:

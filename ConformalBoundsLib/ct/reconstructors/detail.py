@@ -4,9 +4,9 @@ Total variation flattens small vessels, thins bone and blurs edges in ways that 
 to patient. A small network has learned them. It looks at about 40 voxels along each axis.
 """
 
-import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +21,8 @@ from ConformalBoundsLib.volume import Array
 WEIGHTS = Path(__file__).with_name("detail.npz")
 WIDTH, INPUTS, MULTIPLE = 48, 28, 4  # channels; each side of the input is a multiple of 4
 METAL = 3.0  # 2,000 HU. The network sees nothing denser.
+REACH, VOXELS_AT_ONCE = 24, 8_000_000  # no output depends on an input beyond this reach
+TRAINED_RATIOS = ((0.55, 0.5, 0.7), (2.4, 6, 2))  # the least and greatest of each setting
 UNIT = 0.05  # of the outputs: 50 HU
 
 Mix = Callable[[str, Any, int], Any]
@@ -38,13 +40,18 @@ class Evidence:
     coverage: Array
     settings: tuple[float, ...]  # logarithms of the voxel's size, the views and the prior's weight
 
+    def each(self, change: Callable[[Array], Array]) -> "Evidence":
+        """With the same change to all three arrays."""
+        fit, unexplained, coverage = map(change, (self.fit, self.unexplained, self.coverage))
+        return Evidence(fit, unexplained, coverage, self.settings)
+
 
 def evidence_of(objective: Objective, fit: Tensor) -> Evidence:
     arrays = (fit, objective.unexplained(fit), objective.coverage())
     voxel_mm = float(np.mean(objective.grid.spacing_mm))
     ratios = (voxel_mm / 3.5, objective.views / 50, objective.tuning.smoothing / 0.05)
     fit, unexplained, coverage = (objective.backend.get(stack)[0] for stack in arrays)
-    return Evidence(fit, unexplained, coverage, tuple(map(math.log, ratios)))
+    return Evidence(fit, unexplained, coverage, tuple(np.log(np.clip(ratios, *TRAINED_RATIOS))))
 
 
 def channels(evidence: Evidence) -> Array:
@@ -72,13 +79,23 @@ def forward(x: Any, mix: Mix, refine: Refine) -> Any:
     return unfolded(mix("out", x, 16))
 
 
-@one_blas_thread()
 def restored(evidence: Evidence, backend: Backend) -> tuple[Array, Array]:
-    """The best attenuation, and the deviation of its error."""
-    weights, shape = stored_weights(WEIGHTS), evidence.fit.shape
-    extra = [(0, -count % MULTIPLE) for count in shape]
-    arrays = (evidence.fit, evidence.unexplained, evidence.coverage)
-    fit, unexplained, coverage = (np.pad(values, extra, mode="edge") for values in arrays)
+    """The best attenuation, and the deviation of its error. A large image goes in slabs."""
+    shape = evidence.fit.shape
+    whole = evidence.each(lambda own: np.pad(own, [(0, -n % MULTIPLE) for n in shape], "edge"))
+    planes = max(VOXELS_AT_ONCE // whole.fit[0].size // MULTIPLE * MULTIPLE, REACH)
+    outputs = np.empty((*whole.fit.shape, 2), np.float32)
+    for first in range(0, shape[0], planes):
+        start = max(first - REACH, 0)
+        slab = whole.each(itemgetter(slice(start, first + planes + REACH)))
+        outputs[first : first + planes] = _outputs(slab, backend)[first - start :][:planes]
+    correction, log_deviation = np.moveaxis(outputs[: shape[0], : shape[1], : shape[2]], -1, 0)
+    return (evidence.fit + UNIT * correction).clip(0), UNIT * np.exp(log_deviation)
+
+
+@one_blas_thread()
+def _outputs(evidence: Evidence, backend: Backend) -> Array:
+    weights = stored_weights(WEIGHTS)
 
     def mix(name: str, x: Tensor, _: int) -> Tensor:
         mixed = x @ backend.put(weights[name][0, 0, 0])
@@ -88,7 +105,4 @@ def restored(evidence: Evidence, backend: Backend) -> tuple[Array, Array]:
     def refine(names: list[str], x: Tensor) -> Tensor:
         return backend.refined(x, [(weights[name], weights[f"{name}.bias"]) for name in names])
 
-    inputs = backend.put(channels(Evidence(fit, unexplained, coverage, evidence.settings)))
-    outputs = backend.get(forward(inputs, mix, refine))
-    correction, log_deviation = np.moveaxis(outputs[0, : shape[0], : shape[1], : shape[2]], -1, 0)
-    return (evidence.fit + UNIT * correction).clip(0), UNIT * np.exp(log_deviation)
+    return backend.get(forward(backend.put(channels(evidence)), mix, refine)[0])

@@ -13,7 +13,7 @@
 views. Samples come in opposite pairs, which halves the work and keeps their mean in place.
 """
 
-from functools import cached_property, lru_cache
+from functools import cached_property
 
 import numpy as np
 from scipy.special import ndtri
@@ -60,12 +60,14 @@ class Samples:
         sides = list(zip(grid.shape, grid.spacing_mm, strict=True))
         self._grain = [_smoothing(n, GRAIN_VOXELS, axis == 2) for axis, (n, _) in enumerate(sides)]
         self._patches = [_smoothing(n, PATCH_MM / mm) for n, mm in sides]
-        self._pair = lru_cache(maxsize=1)(self._opposite_changes)
+        self._latest: dict[int, list[Tensor]] = {}
 
     def __call__(self, number: int) -> Array:
         """It depends on no other sample."""
         pair, second = divmod(number - 1, 2)
-        return self._backend.get((self._best + self._pair(pair)[second]).clip(min=0))[0]
+        if pair not in self._latest:
+            self._latest = {pair: self._opposite_changes(pair)}
+        return self._backend.get((self._best + self._latest[pair][second]).clip(min=0))[0]
 
     def _opposite_changes(self, pair: int) -> list[Tensor]:
         rng, updater = np.random.default_rng([self._seed, pair]), self._updater

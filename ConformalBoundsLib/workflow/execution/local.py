@@ -56,7 +56,7 @@ def _bytes_per_worker(protocol: Protocol) -> int:
     voxels = 500 * 400 * 500 / protocol.reconstruction.voxel_mm**3
     views = protocol.imager.station_limit * protocol.scan.views
     pixels = views * math.prod(protocol.scan.detector_pixels)
-    return int(max(1.5e9, 3e8 + 45 * voxels + 24 * pixels))
+    return int(max(1.5e9, 3e8 + protocol.bytes_to_fit(voxels, pixels)))
 
 
 def _workers(protocol: Protocol, most_tasks: int) -> int:

@@ -56,7 +56,9 @@ def reconstruct_samples(
         grid = support.natural_grid(scan, protocol.reconstruction.voxel_mm)
     else:
         grid = support.extended_grid(scan, like)
-    require_memory(40 * math.prod(grid.shape) + 4 * scan.projections.nbytes, "Reconstructing")
+    require_memory(
+        protocol.bytes_to_fit(math.prod(grid.shape), scan.projections.size), "Reconstructing"
+    )
     wanted = like or support.seen_part(scan, grid)
     own = numbers[0] if protocol.ensemble.kind == "repeat-scan" else Role.AS_MEASURED
     rng = generator(seed, scan_digest(scan), Purpose.COMMON_FIT, own)

@@ -187,6 +187,11 @@ class Protocol:
         )
         return uses_dose and not (self.brings_dose or self.brings_plan)
 
+    def bytes_to_fit(self, voxels: float, rays: int) -> float:
+        """The most that a reconstruction needs, which is `naf`'s. Its network works in slabs."""
+        each = 110 if self.ensemble.kind == "single-scan" and self.ensemble.samples > 1 else 70
+        return each * voxels + 100 * min(voxels, 12e6) + 24 * rays
+
     def was_trained_on(self, digests: Collection[str]) -> bool:
         """Whether a network has seen this patient, and so does better on them than on others."""
         used = [self.own_stages.get("reconstruction")]

@@ -102,12 +102,19 @@ def test_what_is_trained_in_torch_runs_the_same_without_it(phantom, monkeypatch)
     model = fit([own], steps=2)
     weights = {name: values.astype("f") for name, values in model.arrays().items()}
     monkeypatch.setattr(detail, "stored_weights", lambda _: weights)
-    arrays = (own.evidence.fit, own.evidence.unexplained, own.evidence.coverage)
-    evidence = detail.Evidence(*(a[10:34, 10:30, 10:26] for a in arrays), own.evidence.settings)
+    evidence = own.evidence.each(lambda values: values[10:34, 10:30, 10:26])
     expected = model(torch.from_numpy(detail.channels(evidence))).detach().numpy()[0]
     best, deviation = detail.restored(evidence, Cpu())
     assert best == pytest.approx((evidence.fit + 0.05 * expected[..., 0]).clip(0), abs=1e-4)
     assert deviation == pytest.approx(0.05 * np.exp(expected[..., 1]), rel=2e-3)
+
+
+def test_an_image_in_slabs_is_restored_as_in_one_piece(monkeypatch):
+    arrays = np.random.default_rng(0).random((3, 101, 7, 6), np.float32)
+    evidence = detail.Evidence(*arrays, settings=(0, 0, 0))
+    whole = detail.restored(evidence, Cpu())
+    monkeypatch.setattr(detail, "VOXELS_AT_ONCE", 1)
+    np.testing.assert_allclose(detail.restored(evidence, Cpu()), whole, atol=1e-5)
 
 
 def test_the_networks_patients_join_no_cohort_whatever_the_segmenter():
