@@ -72,8 +72,19 @@ def mri_clinic(tmp_path_factory):
     for seed, path in enumerate(paths):
         image = head(seed)
         write_volume_file(path, image.values, placement_of(image.grid))
-    train(at.training, Output(at.model), ModelSettings("modl", 3, 8, 2, 4, 8, 20, 60, 120))
-    run("mri", "calibrate", at.model, at.subjects, "--out", at.calibration, "--gamma", 0.25)
+    train(at.training, Output(at.model), ModelSettings("adaptive", 0, 12, 2, 3, 12, 0, 96, 192, 2))
+    run(
+        "mri",
+        "calibrate",
+        at.model,
+        at.subjects,
+        "--out",
+        at.calibration,
+        "--gamma",
+        0.25,
+        "--coils",
+        8,
+    )
     at.answer = run("mri", "bound", at.model, at.calibration, at.case, "--out", at.result)
     return at
 

@@ -37,7 +37,7 @@ COMMANDS = {  # with a few words each, so that --help imports none of them
     "export": "Export a result's volumes, contours, dose and report.",
     "mri": "Give each pixel of an accelerated MRI an interval.",
 }
-MRI_PACKAGES = ("torch", "sigpy", "h5py", "safetensors")
+MRI_PACKAGES = ("torch", "h5py", "safetensors", "twixtools", "ismrmrd")
 CLEARING_UP_SECONDS = 30
 LIST_ITEMS = {"--metric": r"[^-].*:.*\]", "--limit": r"[^-].*[<>≤≥].*"}
 

@@ -15,7 +15,9 @@ from ConformalBoundsLib.errors import UserError
 from ConformalBoundsLib.volume import Array
 
 Test = Callable[[Array, float, float], Array]
-LAMBDAS = np.geomspace(0.05, 500, 927).round(6)  # 1% apart
+# 0.25% apart from 1.5 to 8, where λ lands for a trained error network, and 2% apart elsewhere.
+_SPANS = ((0.05, 1.5, 173), (1.5, 8, 671), (8, 500, 210))
+LAMBDAS = np.unique(np.concatenate([np.geomspace(*span) for span in _SPANS]).round(6))
 
 
 def waudby_smith_ramdas(losses: Array, risk: float, delta: float) -> Array:

@@ -10,7 +10,7 @@ from safetensors.torch import save
 from ConformalBoundsLib.errors import UserError
 from ConformalBoundsLib.formats.files import Json, JsonFormat, atomically, damage_reported
 
-FORMAT = JsonFormat("MRI model", 1)
+FORMAT = JsonFormat("MRI model", 2)
 
 
 def write_tensors(path: Path, tensors: dict[str, torch.Tensor], content: Json) -> None:

@@ -30,6 +30,7 @@ class MriLogic:
         calibration = (folder / CALIBRATION).read_text(encoding="utf-8")
         self._nodes = MriNodes(slicer.mrmlScene, folder, calibration)
         self.show(self.result.gamma, self.result.delta)
+        self._nodes.face(self.result.case)
         application.show_with_overlay(self.node("reconstruction"), self.node("uncertainty"))
 
     def restore(self) -> None:

@@ -1,12 +1,14 @@
 """What shapes a model and an acquisition. It imports nothing heavy."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, get_args
 
 from ConformalBoundsLib.errors import UserError
 
 MaskKind = Literal["random", "equispaced", "poisson"]
 MASK_KINDS: tuple[MaskKind, ...] = ("random", "equispaced", "poisson")
+ReconstructorName = Literal["adaptive", "modl", "sense"]
+RECONSTRUCTOR_NAMES: tuple[ReconstructorName, ...] = get_args(ReconstructorName)
 ACCELERATION_TOLERANCE = 0.1
 
 
@@ -47,17 +49,22 @@ class SampledLines(Sampling):
 
 @dataclass(frozen=True)
 class ModelSettings:
-    """The defaults are the `quick` preset. Each training step takes one slice."""
+    """The defaults are the `quick` preset. Each training step takes a strip of one slice.
 
-    reconstructor: Literal["modl", "sense"] = "modl"
+    `layers` is MoDL's alone. The first `short_steps` of training run fewer iterations.
+    `case_steps` fit the adaptive reconstructor to each measured case.
+    """
+
+    reconstructor: ReconstructorName = "adaptive"
     layers: int = 5
-    filters: int = 32
-    iterations: int = 5
+    filters: int = 48
+    iterations: int = 8
     solver_steps: int = 4
-    error_filters: int = 32
-    single_iteration_steps: int = 400
-    unrolled_steps: int = 2000
+    error_filters: int = 24
+    short_steps: int = 5000
+    unrolled_steps: int = 11_000
     error_steps: int = 4800
+    case_steps: int = 24
 
 
 PRESETS = {

@@ -1,66 +1,105 @@
-"""An MRI model's PSNR beside zero-filling and sigpy's ℓ1-wavelet, on the same k-space and maps.
+"""An MRI model beside sigpy's ESPIRiT and ℓ1-wavelet, on each subject's middle slice at random 4×.
 
-The wavelet's weight is tuned on the first subjects' reference, which only favours it.
+PSNR is inside the reference's anatomy. The wavelet gets its best weight and scale factor for each
+mask, found with the reference, which only favours it. The model gets neither.
 """
 
 import argparse
+import time
 from pathlib import Path
 
 import numpy as np
-import torch
-from sigpy.mri.app import L1WaveletRecon
+from sigpy.mri.app import EspiritCalib, L1WaveletRecon
 
-from ConformalBoundsLib.formats.kspace import read_subject, subject_files
-from ConformalBoundsLib.mri.quality import psnr_db
-from ConformalBoundsLib.mri.scanner.acquisition import Acquisition
+from ConformalBoundsLib.formats.kspace.subjects import read_subject, subject_files
+from ConformalBoundsLib.mri.acquisition import acquire, measure
+from ConformalBoundsLib.mri.quality import blurred_residual
+from ConformalBoundsLib.mri.region import region_of
+from ConformalBoundsLib.mri.scanner import masks
+from ConformalBoundsLib.mri.scanner.fourier import root_sum_of_squares
+from ConformalBoundsLib.mri.scanner.phantom import head
+from ConformalBoundsLib.mri.scanner.subject import Subject
 from ConformalBoundsLib.mri.settings import Sampling
+from ConformalBoundsLib.mri.simulation.anatomy import bright_tissue
+from ConformalBoundsLib.mri.simulation.scanner import Scanner, with_phase
 from ConformalBoundsLib.workflow.mri.models import load_model
 
-WEIGHTS = (1e-4, 3e-4, 1e-3, 3e-3)
-SLICES, TUNED_ON, ITERATIONS = 2, 3, 150
+WEIGHTS = (1e-4, 3e-4, 1e-3, 3e-3, 1e-2, 3e-2)  # for bright tissue of 1
 
 
-def wavelet(measured, weight):
-    maps, mask = measured.encoding.maps[0].numpy(), measured.encoding.mask.numpy()
-    kspace, weights = (
-        measured.kspace[0].numpy(),
-        np.broadcast_to(mask, maps.shape[1:]).astype(np.float32),
-    )
-    return np.abs(
-        L1WaveletRecon(
-            kspace, maps, weight, weights, max_iter=ITERATIONS, alpha=1, show_pbar=False
-        ).run()
-    )
+def wavelets(kspace, mask, weights=WEIGHTS):
+    sampled = kspace * mask / np.float32(bright_tissue(root_sum_of_squares(kspace * mask)))
+    maps = np.ones_like(kspace)
+    if len(kspace) > 1:
+        centre = masks.centre_width(mask)
+        options = {"kernel_width": min(6, centre // 2), "crop": 0.8, "show_pbar": False}
+        with np.errstate(invalid="ignore"):
+            maps = np.nan_to_num(EspiritCalib(sampled, centre, **options).run())
+    where = np.broadcast_to(mask, kspace.shape[1:]).astype(np.float32)
+    return [np.abs(L1WaveletRecon(sampled, maps, w, where, show_pbar=False).run()) for w in weights]
 
 
-def score(slices, method):
-    images, references = zip(
-        *((method(one), one.reference[0].numpy()) for one in slices), strict=True
-    )
-    return psnr_db(np.array(images), np.array(references))
+def psnr_db(image, reference, rescaled=False):
+    inside = region_of(reference)
+    found, truth = image[inside], reference[inside]
+    found = found * (found @ truth / (found @ found)) if rescaled else found
+    return 10 * np.log10(truth.max() ** 2 / np.mean((found - truth) ** 2))
 
 
-@torch.no_grad()
+def compared(model, subject, rng):
+    """The two PSNRs, and the correlation of the predicted error with the blurred residual."""
+    one = subject.middle_slice()
+    kspace, image = one.data[0], None
+    mask = masks.draw_mask(kspace.shape[-2:], Sampling(), rng)
+    if subject.is_simulated:
+        image, bright = kspace, bright_tissue(kspace)
+        kspace = Scanner.drawn(image.shape, rng).kspace(with_phase(image, bright, rng), bright, rng)
+    found = model.estimate(one, lambda _: measure(kspace, mask, "cpu", image), with_error=True)
+    image, reference = found.image.values, found.reference.values
+    theirs = [one.volume(own[None]).values for own in wavelets(kspace, mask)]
+    inside = region_of(reference)
+    pair = found.error.values[inside], blurred_residual(image, reference)[inside]
+    best = max(psnr_db(own, reference, rescaled=True) for own in theirs)
+    return psnr_db(image, reference), best, np.corrcoef(*pair)[0, 1]
+
+
+def timed(model):
+    """CPU seconds to bound one 320 × 320 slice of 16 coils, and for sigpy's image of it."""
+    rng, image = np.random.default_rng(0), head(0, (320, 320, 1))
+    complex_image = with_phase(image.values[..., 0].T, 100, rng)
+    kspace = Scanner.drawn((320, 320), rng, 16).kspace(complex_image, 100, rng)
+    mask = masks.draw_mask((320, 320), Sampling(), rng)
+    subject, start = Subject((kspace * mask)[None], image.grid), time.process_time()
+    model.estimate(subject, acquire(subject, Sampling(), rng, "cpu", None), with_error=True)
+    ours = time.process_time() - start
+    wavelets(kspace, mask, [1e-3])
+    return ours, time.process_time() - start - ours
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("model", type=Path)
     parser.add_argument("subjects", type=Path)
-    arguments, rng = parser.parse_args(), np.random.default_rng(0)
-    model, subjects = load_model(arguments.model).model, []
-    for subject in map(read_subject, subject_files(arguments.subjects)):
-        acquisition, count = Acquisition(subject, Sampling(), rng), len(subject.data)
-        indices = (count * (2 * n + 1) // (2 * SLICES) for n in range(SLICES))
-        subjects.append([acquisition.slices(range(i, i + 1), "cpu") for i in indices])
-    best = max(
-        WEIGHTS,
-        key=lambda w: sum(score(s[:1], lambda m: wavelet(m, w)) for s in subjects[:TUNED_ON]),
-    )
-    for name, method in {
-        "Zero-filled": lambda measured: measured.zero_filled[0].abs().numpy(),
-        f"ℓ1-wavelet, weight {best:g}": lambda measured: wavelet(measured, best),
-        "The model": lambda measured: model.reconstructor(measured)[0][0].numpy(),
-    }.items():
-        print(f"{name}: {np.mean([score(slices, method) for slices in subjects]):.1f} dB")
+    parser.add_argument("--masks", type=int, default=1, help="for each subject")
+    arguments = parser.parse_args()
+    model, table = load_model(arguments.model).model, []
+
+    def show(name, rows):
+        (ours, theirs, correlation), least = np.mean(rows, axis=0), np.min(rows, axis=0)[2]
+        lead = min(row[0] - row[1] for row in rows)
+        print(
+            f"{name}: {ours:.1f} dB, wavelet {theirs:.1f} dB (least lead {lead:.1f}), "
+            f"correlation {correlation:.2f} (least {least:.2f})"
+        )
+
+    for path in subject_files(arguments.subjects):
+        subject = read_subject(path)
+        seeds = ([int(subject.digest[:8], 16), n] for n in range(arguments.masks))
+        rows = [compared(model, subject, np.random.default_rng(seed)) for seed in seeds]
+        show(path.name, rows)
+        table += rows
+    show("All", table)
+    print("320 × 320, 16 coils: {:.1f} CPU seconds, sigpy {:.1f}".format(*timed(model)))
 
 
 if __name__ == "__main__":

@@ -11,7 +11,7 @@ from ConformalBoundsLib.errors import UserError
 from ConformalBoundsLib.formats import volume_files
 from ConformalBoundsLib.formats.doses.files import read_dose
 from ConformalBoundsLib.formats.images import read_image
-from ConformalBoundsLib.formats.kspace import read_subject
+from ConformalBoundsLib.formats.kspace.subjects import read_subject
 from ConformalBoundsLib.volume import Grid, Volume
 
 SHEARED = np.array([[-2, 0, 0, 20], [0, -1.9, 0, 30], [0, 0.7, 3, -40], [0, 0, 0, 1]])

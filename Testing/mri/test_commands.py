@@ -8,12 +8,14 @@ import pydicom
 import pytest
 import SimpleITK as sitk
 
-from ConformalBoundsLib.mri.scanner import masks, simulation
+from ConformalBoundsLib.mri.networks.reconstructors import Modl
+from ConformalBoundsLib.mri.scanner import masks
 from ConformalBoundsLib.mri.scanner.phantom import head
-from ConformalBoundsLib.mri.settings import ModelSettings, Sampling
+from ConformalBoundsLib.mri.settings import PRESETS, ModelSettings, Sampling
 from ConformalBoundsLib.workflow.folders.staging import Output
 from ConformalBoundsLib.workflow.mri import train as training
 from ConformalBoundsLib.workflow.mri.models import load_model
+from Testing.mri.scans import scanned
 from Testing.mri.test_kspace_files import HEADER
 from Testing.support import contents, refusal, run, voxels
 
@@ -33,9 +35,17 @@ def test_a_new_subjects_intervals_hold_most_pixels_and_lie_on_their_grid(mri_cli
     assert "Name" not in mri_clinic.calibration.read_text()
 
 
-def test_modl_beats_zero_filling(mri_clinic, tmp_path):
+def test_reconstruct_beats_zero_filling_and_predicts_no_error(mri_clinic, tmp_path, monkeypatch):
+    monkeypatch.delattr("ConformalBoundsLib.mri.networks.model.gather")
     found = run(
-        "mri", "reconstruct", mri_clinic.model, mri_clinic.case, "--out", tmp_path / "x.nii.gz"
+        "mri",
+        "reconstruct",
+        mri_clinic.model,
+        mri_clinic.case,
+        "--out",
+        tmp_path / "x.nii.gz",
+        "--coils",
+        8,
     )
     assert found["simulated"] and found["psnr_db"] > found["zero_filled_psnr_db"] + 2
     assert "that this program made" in refusal(
@@ -63,7 +73,7 @@ def test_what_would_void_the_guarantee_is_refused(mri_clinic, tmp_path):
 
 def test_measured_kspace_must_match_and_has_no_guarantee_from_simulation(mri_clinic, tmp_path):
     rng, image = np.random.default_rng(0), voxels(mri_clinic.case)[1].astype(np.float32)
-    kspace = simulation.simulated_kspace(image, simulation.coil_maps(image.shape, rng), 0.5, rng)
+    kspace = scanned(image).kspace
     for kind in ("random", "poisson"):
         np.save(
             tmp_path / f"{kind}.npy", kspace * masks.draw_mask(image.shape, Sampling(kind), rng)
@@ -74,11 +84,11 @@ def test_measured_kspace_must_match_and_has_no_guarantee_from_simulation(mri_cli
     assert "--mask poisson" in refusal(*bound(mri_clinic, tmp_path / "poisson.npy", tmp_path / "o"))
 
 
-@pytest.mark.parametrize("when", [("MoDL, unrolled", 2), ("Error network", 14)])
+@pytest.mark.parametrize("when", [("Reconstructor", 3), ("Error network", 2)])
 def test_training_that_is_stopped_resumes_to_the_same_weights(
     mri_clinic, tmp_path, monkeypatch, when
 ):
-    settings = ModelSettings("modl", 3, 4, 2, 2, 4, 2, 4, 18)
+    settings = ModelSettings("adaptive", 0, 8, 4, 2, 8, 2, 3, 4)
     monkeypatch.setattr(training, "CHECKPOINT_SECONDS", 0)
 
     def stop(stage, done, _):
@@ -94,22 +104,29 @@ def test_training_that_is_stopped_resumes_to_the_same_weights(
     assert "another model" in refusal(*other, "--out", tmp_path / "out")
 
 
-def test_a_reconstructor_without_features_gets_an_error_network_too(mri_clinic, tmp_path):
-    settings = ModelSettings("sense", error_filters=8, error_steps=150)
-    training.train(mri_clinic.training, Output(tmp_path / "model"), settings)
+def test_the_papers_modl_is_an_option(mri_clinic, tmp_path, monkeypatch):
+    monkeypatch.setitem(PRESETS, "quick", ModelSettings("adaptive", 3, 8, 2, 4, 8, 2, 6, 2))
+    found = run("mri", "train", mri_clinic.training, "--out", tmp_path, "--reconstructor", "modl")
+    assert isinstance(load_model(tmp_path).model.reconstructor, Modl)
+    assert found["psnr_db"] > found["zero_filled_psnr_db"]
+
+
+def test_validation_keeps_the_risk_and_reports_lesions_and_more_subjects(
+    mri_clinic, tmp_path, monkeypatch
+):
+    monkeypatch.setattr("ConformalBoundsLib.workflow.mri.validate.SPLITS", 200)
+    monkeypatch.setattr("ConformalBoundsLib.workflow.mri.validate.EXAMPLES", 1)
+    at = mri_clinic
     found = run(
-        "mri",
-        "validate",
-        tmp_path / "model",
-        mri_clinic.subjects,
-        "--out",
-        tmp_path / "out",
-        "--gamma",
-        0.3,
+        "mri", "validate", at.model, at.subjects, "--out", tmp_path, "--gamma", 0.3, "--coils", 4
     )
     assert found["correlation"] > 0.2 and found["violation_rate"] <= 0.1
-    assert "no guarantee for patients" in (tmp_path / "out/report.html").read_text()
-    assert json.loads((tmp_path / "out/mri-validation.json").read_bytes())["simulated"]
+    assert {row["diameter_pixels"] for row in found["lesions"]} == {2, 4, 8}
+    assert all(0 < row["contrast_shown"] < 1.2 for row in found["lesions"])
+    assert 0 < found["more_subjects"][0]["shorter_by"] < found["more_subjects"][-1]["shorter_by"]
+    page = (tmp_path / "report.html").read_text()
+    assert "no guarantee for patients" in page and "Small lesions" in page
+    assert json.loads((tmp_path / "mri-validation.json").read_bytes())["simulated"]
 
 
 def test_dicom_export_is_valid_and_keeps_the_values(mri_clinic, tmp_path, dicom_tools):
@@ -123,11 +140,9 @@ def test_dicom_export_is_valid_and_keeps_the_values(mri_clinic, tmp_path, dicom_
 
 
 def write_scan(path, seed, patient_id, coils=8):
-    rng, image = np.random.default_rng(seed), head(seed).values.T[1].astype(np.float32)
-    maps = simulation.coil_maps(image.shape, rng)[:: 8 // coils]
     path.parent.mkdir(exist_ok=True)
     with h5py.File(path, "w") as file:
-        file["kspace"] = simulation.simulated_kspace(image, maps, 0.5, rng)[None]
+        file["kspace"] = scanned(head(seed).values.T[1], coils).kspace[None]
         file["ismrmrd_header"] = HEADER.format(columns=48).encode()
         file.attrs["patient_id"] = patient_id
     return path

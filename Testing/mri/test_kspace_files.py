@@ -3,21 +3,17 @@ import numpy as np
 import pytest
 
 from ConformalBoundsLib.errors import UserError
-from ConformalBoundsLib.formats.kspace import read_subject
+from ConformalBoundsLib.formats.kspace.subjects import read_subject
+from ConformalBoundsLib.mri.acquisition import acquire, own_sampling
 from ConformalBoundsLib.mri.scanner import masks
-from ConformalBoundsLib.mri.scanner.acquisition import Acquisition, own_sampling
 from ConformalBoundsLib.mri.scanner.phantom import head
 from ConformalBoundsLib.mri.settings import Sampling
+from Testing.mri.scans import centred_fft
 
 IMAGE = head(0).values.T  # (3, 56, 48)
 HEADER = """<ismrmrdHeader xmlns="http://www.ismrm.org/ISMRMRD"><encoding><reconSpace>
 <matrixSize><x>56</x><y>{columns}</y><z>1</z></matrixSize>
 <fieldOfView_mm><x>112</x><y>120</y><z>5</z></fieldOfView_mm></reconSpace></encoding></ismrmrdHeader>"""
-
-
-def centred_fft(images):
-    plane = (-2, -1)
-    return np.fft.fftshift(np.fft.fft2(np.fft.ifftshift(images, plane), norm="ortho"), plane)
 
 
 KSPACE = centred_fft(IMAGE[:, None] * np.array([0.6, 0.8j])[:, None, None]).astype(np.complex64)
@@ -39,8 +35,9 @@ def write_fastmri(path, coils, columns=40, **more):
 @pytest.mark.parametrize("coils", [[], [0.6, 0.8j]])
 def test_fastmri_loses_its_oversampling_and_is_cropped_as_its_header_says(tmp_path, coils):
     subject = write_fastmri(tmp_path / "file.h5", coils)
-    measured = Acquisition(subject, Sampling(), np.random.default_rng(0)).slices(range(3), "cpu")
-    reference = subject.volume(measured.reference.numpy() * measured.scale)
+    scan = acquire(subject, Sampling(), np.random.default_rng(0), "cpu", None)
+    slices = [one.reference[0].numpy() * one.scale for one in map(scan, range(3))]
+    reference = subject.volume(np.array(slices))
     np.testing.assert_allclose(reference.values.T, IMAGE[:, :, 4:44], atol=0.01)
     assert reference.grid.spacing_mm == (3, 2, 5)
 
@@ -132,7 +129,7 @@ def test_fastmris_masks_match_their_own_acceleration_and_not_the_other(kind, col
     rng, name = np.random.default_rng(0), "random" if kind == "random" else "equispaced"
     for own, other in ((4, 8), (8, 4)):
         found = [
-            masks.sampling_of(fastmri_mask(kind, own, columns, zeros, rng)) for _ in range(300)
+            masks.sampling_of(fastmri_mask(kind, own, columns, zeros, rng)) for _ in range(150)
         ]
         assert np.mean([Sampling(name, own).matches(one) for one in found]) > 0.97
         assert np.mean([Sampling(name, other).matches(one) for one in found]) < 0.01

@@ -6,13 +6,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
+import numpy as np
 
 from ConformalBoundsLib.cli import options
 from ConformalBoundsLib.cli.options import DELTA, GAMMA, PATH, Command, Share, choice
 from ConformalBoundsLib.cli.output import Reporter
 from ConformalBoundsLib.conformal.risk import BOUNDS
 from ConformalBoundsLib.errors import UserError
-from ConformalBoundsLib.mri.settings import MASK_KINDS, PRESETS, Sampling
+from ConformalBoundsLib.mri.settings import MASK_KINDS, PRESETS, RECONSTRUCTOR_NAMES, Sampling
 from ConformalBoundsLib.report.tables import aligned, columns_of
 from ConformalBoundsLib.workflow.folders.mri_files import MRI_SHOWN
 from ConformalBoundsLib.workflow.folders.output_kinds import MRI_CALIBRATION, MRI_VALIDATION, REPORT
@@ -28,6 +29,12 @@ def _sampling(command: Command) -> Command:
     @click.option("--mask", type=choice(*MASK_KINDS), default="random", show_default=True)
     @click.option(
         "--acceleration", type=Share("Use 4 for 4×"), default=4, show_default=True, metavar="R"
+    )
+    @click.option(
+        "--coils",
+        type=click.IntRange(1, 32),
+        metavar="N",
+        help="How many to simulate for a magnitude volume. By default each subject draws a number.",
     )
     @wraps(command)
     def gathered(mask: Any, acceleration: float, **others: Any) -> None:
@@ -86,7 +93,11 @@ def mri() -> None:
 @click.argument("subjects", type=PATH)
 @options.output("MODEL", "A new folder, or one to resume.")
 @click.option("--preset", type=choice(*PRESETS), default="quick", show_default=True)
-@click.option("--reconstructor", type=choice("modl", "sense"), default="modl", show_default=True)
+@click.option(
+    "--reconstructor",
+    type=choice(*RECONSTRUCTOR_NAMES),
+    help="By default adaptive for quick, and the paper's modl for paper.",
+)
 @options.computing
 def train(
     subjects: Path,
@@ -101,7 +112,8 @@ def train(
     from ConformalBoundsLib.workflow.mri.train import train as run
 
     chosen = report.device(device, own_kernels=False)
-    settings = replace(PRESETS[preset], reconstructor=reconstructor)
+    settings = PRESETS[preset]
+    settings = replace(settings, reconstructor=reconstructor or settings.reconstructor)
     made = run(subjects, out, settings, seed, chosen.name, report.progress)
     lines = [f"Wrote {out.path}, trained on {made['subjects']} subjects."]
     if made["kept_aside"]:
@@ -123,6 +135,7 @@ def reconstruct(
     case: Path,
     out: Output,
     sampling: Sampling,
+    coils: int | None,
     seed: int,
     device: str,
     report: Reporter,
@@ -130,7 +143,7 @@ def reconstruct(
     """Reconstruct k-space. A case that is fully sampled is undersampled first."""
     from ConformalBoundsLib.workflow.mri.reconstruct import reconstruct_into
 
-    made = reconstruct_into(_loaded(model, device, report), case, out, sampling, seed)
+    made = reconstruct_into(_loaded(model, device, report), case, out, sampling, coils, seed)
     kind = "simulated" if made["simulated"] else "measured"
     used = Sampling(made["mask"], made["acceleration"])
     report.show(made, [f"Wrote {out.path}, from {kind} k-space with {used}."])
@@ -153,6 +166,7 @@ def calibrate(
 ) -> None:
     """Find how far to widen the predicted error, on subjects who did not train the model."""
     from ConformalBoundsLib.workflow.mri.calibrate import calibrate as run
+    from ConformalBoundsLib.workflow.mri.forecast import with_more_subjects
 
     with staged(out, MRI_CALIBRATION) as file:
         made = run(_loaded(model, device, report), subjects, terms, seed, report.progress)
@@ -161,7 +175,10 @@ def calibrate(
     content = {"calibration": out.path, "lambda": factor, "subjects": count, "kspace": made.kspace}
     line = f"Wrote {out.path}: λ = {factor:.3g} from {count} subjects, "
     line += f"for {made.kspace} k-space with {terms.sampling}."
-    report.show(content | asdict(terms), [line])
+    more = with_more_subjects(np.array(made.losses), np.array(made.lambdas), terms, count, factor)
+    gains = [f"{row['shorter_by']:.0%} shorter with {row['subjects']} subjects" for row in more]
+    advice = f"The intervals would be about {', '.join(gains)}."
+    report.show(content | asdict(terms) | {"more_subjects": more}, [line, advice])
 
 
 @mri.command()
@@ -189,7 +206,7 @@ def bound(
 
     opened = calibrations.load_mri_calibration(calibration)
     report.progress("Reconstruction", 0, 1)
-    result = run(_loaded(model, device, report), opened, case, out, gamma, delta, seed)
+    result = run(lambda: _loaded(model, device, report), opened, case, out, gamma, delta, seed)
     report.progress("Reconstruction", 1, 1)
     files = {name: out.path / f"{name}.nrrd" for name in MRI_SHOWN}
     lines = [headline(result), *statements(result), *map(str, files.values())]
@@ -218,8 +235,16 @@ def validate(
     with staged(out, MRI_VALIDATION) as scratch:
         found = run(_loaded(model, device, report), subjects, terms, seed, report.progress)
         content = outputs.write_validation(scratch, found)
-    tables = [aligned(columns_of(content[key])) + "\n" for key in ("splits", "widths")]
-    page = out.path / REPORT
+    notes = {
+        "splits": outputs.SLICES_NOTE,
+        "widths": outputs.QUALITY_NOTE,
+        "more_subjects": outputs.MORE_NOTE,
+        "lesions": outputs.LESIONS_NOTE,
+    }
+    tables = [
+        f"{notes[key]}\n{aligned(columns_of(content[key]))}\n" for key in notes if content[key]
+    ]
+    page, quality = out.path / REPORT, "PSNR {psnr_db:.1f} dB, correlation {correlation:.2f}."
     report.show(
-        content | {"report": page}, [*tables, outputs.SLICES_NOTE, f"The report is {page}."]
+        content | {"report": page}, [*tables, quality.format(**content), f"The report is {page}."]
     )

@@ -10,14 +10,14 @@ import slicer
 
 from ConformalBoundsLib.gui.scene.colours import add_legend, set_window
 from ConformalBoundsLib.gui.scene.layout import ROLE_ATTRIBUTE
-from ConformalBoundsLib.gui.scene.nodes import as_volume
 from ConformalBoundsLib.gui.scene.state import load_record, open_copies, save_record
-from ConformalBoundsLib.volume import Volume
+from ConformalBoundsLib.volume import Array, Volume
 from ConformalBoundsLib.workflow.mri.calibration import load_mri_calibration
-from ConformalBoundsLib.workflow.mri.result import CALIBRATION, MriCase, MriResult
+from ConformalBoundsLib.workflow.mri.result import CALIBRATION, MriCase, MriResult, along_axes
 
 TOKEN, RECORD = "ConformalBounds.MriResult", "ConformalBounds.MriRecord"
 IMAGE, ERROR, REFERENCE = "reconstruction", "predicted error", "reference"
+LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0])
 
 
 class MriNodes:
@@ -35,28 +35,36 @@ class MriNodes:
         volumes, bright = result.volumes(), float(np.quantile(result.image.values, 0.995))
         name, risk = result.case.name, f"γ = {result.gamma:g}, δ = {result.delta:g}"
         risk += ", NO GUARANTEE" if result.caveats else ", exploratory" * result.exploratory
+        axes = LPS_TO_RAS @ result.case.axes
         for role, given in ((ERROR, result.error), (REFERENCE, result.reference)):
             if given and not self.find(role):
-                self._fill(role, given, f"{name}: {role}")
+                self._fill(role, given, axes, f"{name}: {role}")
         for role, volume in volumes.items():
             title = f"{name}: {role}" if role == IMAGE else f"{name}: {role}, {risk}"
             if role == "uncertainty":
                 counted = Volume(volume.values * result.region, volume.grid)
-                _overlay(self._fill(role, counted, title))
+                _overlay(self._fill(role, counted, axes, title))
             else:
-                set_window(self._fill(role, volume, title), bright, bright / 2)
+                set_window(self._fill(role, volume, axes, title), bright, bright / 2)
         record = {"folder": str(self.folder), "calibration": self._calibration}
         shown = {"case": asdict(result.case), "gamma": result.gamma, "delta": result.delta}
         save_record(self.find(IMAGE), RECORD, record | shown)
 
-    def _fill(self, role: str, volume: Volume, name: str) -> Any:
+    def face(self, case: MriCase) -> None:
+        """Turn the red view to the plane in which the case was scanned. Its y axis points up."""
+        if view := self._scene.GetSingletonNode("Red", "vtkMRMLSliceNode"):
+            matrix = slicer.util.arrayFromVTKMatrix(view.GetSliceToRAS())
+            matrix[:3, :3] = LPS_TO_RAS @ case.axes * [1, -1, 1]
+            slicer.util.updateVTKMatrixFromArray(view.GetSliceToRAS(), matrix)
+            view.UpdateMatrices()
+
+    def _fill(self, role: str, volume: Volume, axes: Array, name: str) -> Any:
         node = self.find(role) or self._scene.AddNewNodeByClass("vtkMRMLScalarVolumeNode")
         node.SetAttribute(TOKEN, self._token)
         node.SetAttribute(ROLE_ATTRIBUTE, role)
         node.SetName(name)
-        left, posterior, superior = volume.grid.origin_mm
-        node.SetIJKToRASDirections(-1, 0, 0, 0, -1, 0, 0, 0, 1)
-        node.SetOrigin(-left, -posterior, superior)
+        node.SetIJKToRASDirections(*axes.ravel())
+        node.SetOrigin(*axes @ volume.grid.origin_mm)
         node.SetSpacing(volume.grid.spacing_mm)
         slicer.util.updateVolumeFromArray(node, np.ascontiguousarray(volume.values.T))
         return node
@@ -70,11 +78,17 @@ def last_in_scene(scene: Any) -> tuple[MriNodes, MriResult] | None:
     record, token = load_record(carriers[-1], RECORD), carriers[-1].GetAttribute(TOKEN)
     nodes = MriNodes(scene, Path(record["folder"]), record["calibration"], token)
     found = map(nodes.find, (IMAGE, ERROR, REFERENCE))
-    image, error, reference = (node and as_volume(node) for node in found)
+    case = MriCase(**record["case"])
+    image, error, reference = (node and _volume(node, case) for node in found)
     files = {CALIBRATION: record["calibration"].encode()}
     calibration = open_copies(files, lambda folder: load_mri_calibration(folder / CALIBRATION))
-    shown = MriCase(**record["case"]), record["gamma"], record["delta"]
+    shown = case, record["gamma"], record["delta"]
     return (nodes, MriResult(calibration, *shown, image, error, reference)) if error else None
+
+
+def _volume(node: Any, case: MriCase) -> Volume:
+    values, origin_mm = slicer.util.arrayFromVolume(node).T, LPS_TO_RAS @ node.GetOrigin()
+    return along_axes(values, node.GetSpacing(), origin_mm, case.axes)
 
 
 def _overlay(node: Any) -> None:

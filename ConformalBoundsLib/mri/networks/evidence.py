@@ -1,7 +1,8 @@
-"""The error network's inputs. None of them needs a reference image.
+"""The error network's inputs: tests that the case sets itself, none of which needs a reference.
 
-The main one is a rehearsal: scan the reconstruction with the same coils and mask, and reconstruct
-it again. Much of the same detail is lost again, which shows where the error is, and its sign.
+- Hold out some samples. How badly they are predicted tells the error's size in the missing ones.
+- Turn the scan upside down. The physics is the same, so what changes was the network's guess.
+- Rehearse: scan the reconstruction with other lines, and see what is lost.
 """
 
 from dataclasses import dataclass, replace
@@ -9,58 +10,75 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
+from ConformalBoundsLib.mri.acquisition import Measured
 from ConformalBoundsLib.mri.blur import blurred
-from ConformalBoundsLib.mri.networks.reconstructors import Reconstructor
-from ConformalBoundsLib.mri.networks.refinement import Guess, Prior, guess_from, refined
-from ConformalBoundsLib.mri.scanner.acquisition import Measured
-from ConformalBoundsLib.mri.scanner.simulation import NOISE
+from ConformalBoundsLib.mri.networks.reconstructors import Reconstruction, Reconstructor
+from ConformalBoundsLib.mri.networks.unet import scan_facts
+from ConformalBoundsLib.mri.scanner.encoding import power
 
-OWN_CHANNELS = 15  # not counting the reconstructor's features
-FIRST_LOSS = 1.3  # the real error is about this many times the rehearsal's
+OWN_CHANNELS = 16  # not counting the reconstructor's features
+ONE_IN = 3  # of the samples outside the centre is held out
 
 
 @dataclass(frozen=True, eq=False)
 class Evidence:
-    """`guess` is closer to the truth than `image` is. Each channel is scaled to about 1."""
+    """`channels` is (slices, rows, columns, channels), each scaled to about 1."""
 
-    measured: Measured
     image: Tensor
-    guess: Guess
     channels: Tensor
+    facts: Tensor
+
+
+def upside_down(reconstructor: Reconstructor, measured: Measured) -> Tensor:
+    return reconstructor(measured.turned()).image.flip(-2, -1)
+
+
+def best_image(reconstructor: Reconstructor, measured: Measured) -> Tensor:
+    """The image that `gather` gives, with none of its other work."""
+    image = reconstructor(measured).image
+    return (image + upside_down(reconstructor, measured)) / 2 if reconstructor.averages else image
+
+
+def held_out_misfit(
+    reconstructor: Reconstructor, measured: Measured
+) -> tuple[Tensor, Reconstruction]:
+    """The misfit as an image, scaled to all the missing samples, and what was reconstructed."""
+    spare, encoding = measured.spare, measured.encoding
+    held = spare & (spare.flatten().cumsum(0).view_as(spare) % ONE_IN == 0)
+    without = reconstructor(measured.without(held))
+    left = replace(encoding, mask=held).sampled(measured.coils - without.coils)
+    scaling = ((~encoding.mask).sum() / held.sum().clamp(min=1)).sqrt()
+    return measured.brightness(left) * scaling, without
+
+
+def _rehearsed(reconstructor: Reconstructor, measured: Measured, coils: Tensor) -> Tensor:
+    others = measured.spare.flip(-1).roll(3, -1)
+    encoding = replace(measured.encoding, mask=measured.encoding.mask & ~measured.spare | others)
+    noise = torch.randn(coils.shape, dtype=coils.dtype, generator=torch.Generator().manual_seed(0))
+    sampled = encoding.sampled(coils + measured.noise * noise.to(coils.device))
+    return reconstructor(replace(measured, encoding=encoding, coils=sampled)).image
 
 
 @torch.no_grad()
 def gather(reconstructor: Reconstructor, measured: Measured) -> Evidence:
-    image, features = reconstructor(measured)
-    lost, detail = rehearsed_loss(reconstructor, measured, image), image - blurred(image, 1)
-    guess = replace(guess_from(measured, image), magnitude=(image - FIRST_LOSS * lost).clamp(min=0))
-    guess = refined(measured, guess, 2 * blurred(lost.abs()) + 0.004, Prior())
-    mask = measured.encoding.mask
-    scan = (4 * mask.float().mean(), float(len(mask) == 1), (guess.noise / NOISE).log())
-    own = [image, 3 * (image - measured.zero_filled.abs()), level(_unseen(measured, detail))]
-    own += [torch.ones_like(image) * value for value in scan]
-    own += [*forms(detail, 5), *forms(lost, 40), *forms(image - guess.magnitude, 40)]
-    channels = torch.cat([torch.stack(own, dim=1), *features], dim=1)
-    return Evidence(measured, image, guess, channels.contiguous(memory_format=torch.channels_last))
+    found, turned = reconstructor(measured), upside_down(reconstructor, measured)
+    image = (found.image + turned) / 2 if reconstructor.averages else found.image
+    missed, without = held_out_misfit(reconstructor, measured)
+    changes = [
+        found.image - without.image,
+        power(found.coils - without.coils).sum(dim=1).sqrt(),
+        2 * (found.image - turned),
+        found.image - _rehearsed(reconstructor, measured, found.coils),
+    ]
+    unfitted = measured.brightness(measured.coils - measured.encoding.sampled(found.coils))
+    detail, added = image - blurred(image, 1), image - measured.brightness(measured.coils)
+    own = [2 * image - 1, 5 * added, 8 * detail, *(20 * change.abs() for change in changes)]
+    own += [_level(signed, 2) for signed in (added, detail, unfitted, missed, *changes)]
+    own.append(_level(missed, 12))
+    features = [feature.permute(0, 2, 3, 1) for feature in found.features]
+    channels = torch.cat([torch.stack(own, dim=-1), *features], dim=-1)
+    return Evidence(image, channels, scan_facts(measured))
 
 
-def rehearsed_loss(reconstructor: Reconstructor, measured: Measured, known: Tensor) -> Tensor:
-    kspace = measured.encoding.forward(known + 0j)
-    zero_filled = measured.encoding.adjoint(kspace)
-    scan = replace(measured, kspace=kspace, zero_filled=zero_filled, reference=None)
-    return reconstructor(scan)[0] - known
-
-
-def _unseen(measured: Measured, detail: Tensor) -> Tensor:
-    """The part of some random detail that the scan cannot see. It is as strong as the image's."""
-    pattern = torch.randn(detail.shape[1:], generator=torch.Generator().manual_seed(0))
-    other = blurred(detail.abs(), 1) * pattern.to(detail.device) + 0j
-    return measured.encoding.solve(torch.zeros_like(other), other, 0.003, 6).real
-
-
-def forms(signed: Tensor, gain: float) -> list[Tensor]:
-    return [gain * signed, gain * signed.abs(), level(signed)]
-
-
-def level(signed: Tensor) -> Tensor:
-    return (blurred(signed.detach().abs()) + 1e-3).log() + 4
+def _level(signed: Tensor, sigma: float) -> Tensor:
+    return (blurred(signed.abs(), sigma) + 1e-3).log() + 4

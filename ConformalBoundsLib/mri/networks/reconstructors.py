@@ -2,42 +2,60 @@
 
 import math
 from itertools import pairwise
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import torch
 from torch import Tensor, nn
 
-from ConformalBoundsLib.mri.scanner.acquisition import Measured
+from ConformalBoundsLib.mri.acquisition import Measured
 from ConformalBoundsLib.mri.settings import ModelSettings
 
 
-class Reconstructor(Protocol):
-    feature_count: int
+class Reconstruction(NamedTuple):
+    """`image` has the magnitudes, (slices, rows, columns). Coils and features add a second axis.
 
-    def __call__(self, measured: Measured) -> tuple[Tensor, list[Tensor]]:
-        """The magnitudes, (slices, rows, columns), and any features, which add a channel axis."""
+    `doubt` is a network's own guess at the size of its error, if it makes one.
+    """
+
+    image: Tensor
+    coils: Tensor
+    features: list[Tensor]
+    doubt: Tensor | None = None
+
+
+class Reconstructor(Protocol):
+    """With `averages`, the image is the mean of two runs, one of them upside down."""
+
+    feature_count: int
+    averages: bool
+
+    def __call__(self, measured: Measured) -> Reconstruction: ...
 
 
 def _channels(image: Tensor) -> Tensor:
     return torch.view_as_real(image).permute(0, 3, 1, 2)
 
 
-def _magnitude(image: Tensor) -> Tensor:
-    return (torch.view_as_real(image).square().sum(dim=-1) + 1e-12).sqrt()
+def _finished(measured: Measured, image: Tensor, features: list[Tensor]) -> Reconstruction:
+    coils = measured.encoding.maps * image[:, None]
+    return Reconstruction(measured.brightness(coils), coils, features)
 
 
 class Sense(nn.Module):
     """Regularised SENSE. It learns nothing, and has no features."""
 
-    feature_count = 0
+    feature_count, averages = 0, False
 
-    def forward(self, measured: Measured) -> tuple[Tensor, list[Tensor]]:
+    def forward(self, measured: Measured) -> Reconstruction:
         start = measured.zero_filled
-        return _magnitude(measured.encoding.solve(start, torch.zeros_like(start), 0.005, 20)), []
+        image = measured.encoding.solve(start, torch.zeros_like(start), 0.005, 20)
+        return _finished(measured, image, [])
 
 
 class Modl(nn.Module):
     """Aggarwal et al., 2019: one denoiser D, and x ← argmin ‖Ax − y‖² + λ‖x − D(x)‖², in turn."""
+
+    averages = False
 
     def __init__(self, settings: ModelSettings) -> None:
         super().__init__()
@@ -55,14 +73,14 @@ class Modl(nn.Module):
         self.iterations, self._solver_steps = settings.iterations, settings.solver_steps
         self.feature_count = 4 * settings.iterations + settings.filters
 
-    def forward(self, measured: Measured) -> tuple[Tensor, list[Tensor]]:
+    def forward(self, measured: Measured) -> Reconstruction:
         """The features are what each iteration's two steps changed, and the last activations."""
         encoding, start, weight = measured.encoding, measured.zero_filled, self.log_weight.exp()
         image, features = encoding.solve(start, start, weight, self._solver_steps), []
         for _ in range(self.iterations):
             hidden = self.hidden(_channels(image))
-            noise = 0.1 * self.noise(hidden)
+            noise = 0.1 * self.noise(hidden).float()
             denoised = image - torch.view_as_complex(noise.permute(0, 2, 3, 1).contiguous())
             image = encoding.solve(start, denoised, weight, self._solver_steps)
             features += [20 * noise, 20 * _channels(image - denoised)]
-        return _magnitude(image), [*features, hidden]
+        return _finished(measured, image, [*features, hidden.float()])

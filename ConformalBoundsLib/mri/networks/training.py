@@ -1,30 +1,33 @@
-"""The three stages of training. A step's example depends only on the seed and the step's number."""
+"""The stages of training. A step's example depends only on the seed and the step's number."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import replace
-from functools import lru_cache, partial
+from functools import lru_cache
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ConformalBoundsLib.mri.blur import blurred
+from ConformalBoundsLib.mri.acquisition import Measured, measure
+from ConformalBoundsLib.mri.networks.adaptive import Adaptive
 from ConformalBoundsLib.mri.networks.error_network import error_loss
 from ConformalBoundsLib.mri.networks.evidence import Evidence, gather
 from ConformalBoundsLib.mri.networks.model import Model
 from ConformalBoundsLib.mri.networks.optimiser import Muon
 from ConformalBoundsLib.mri.networks.reconstructors import Modl
-from ConformalBoundsLib.mri.region import TISSUE_ABOVE
-from ConformalBoundsLib.mri.scanner import simulation
-from ConformalBoundsLib.mri.scanner.acquisition import Acquisition, Measured
+from ConformalBoundsLib.mri.scanner import masks
 from ConformalBoundsLib.mri.scanner.subject import Subject
 from ConformalBoundsLib.mri.settings import MASK_KINDS, Sampling
+from ConformalBoundsLib.mri.simulation.examples import simulated_example
+from ConformalBoundsLib.mri.simulation.fields import log_uniform
 
-ACCELERATIONS = {"random": (2.5, 6.5), "equispaced": (2.5, 6.5), "poisson": (3, 10)}
-NOISIER_AT_MOST = 8
-MODL_RATE, ERROR_RATE, ADAMS_SHARE = 0.03, 0.02, 0.1
-# The error network's inputs cost more than a step, so each is used in two steps, some way apart.
-USES, USED_IN_TURN = 2, 12
+ACCELERATIONS = {"random": (2.5, 7), "equispaced": (2.5, 7), "poisson": (3, 10)}
+MASK_SHARES = (0.7, 0.2, 0.1)
+IMAGE_RATE, ADAMS_SHARE = 0.01, 0.1
+ERROR_RATE, AT_STEPS = 0.003, 4800  # its targets are noisy, so more steps must be smaller
+SHORT_ITERATIONS, DOUBT_WEIGHT = 3, 0.2
+WIDEST = {"random": 256, "equispaced": 256, "poisson": 80}  # a Poisson-disc scan has no strips
+# A slice costs about as much as a step, so each is used in several steps, some way apart.
+USES, USED_IN_TURN = 3, 16
 
 
 class Stage:
@@ -50,38 +53,57 @@ class Stage:
 
 
 def _is_wide(parameter: Tensor) -> bool:
-    return parameter.ndim == 4 and min(parameter.shape[:2]) > 2
+    return parameter.ndim == 4 and min(parameter.shape[:2]) > 4
+
+
+def _fast_numbers(device: str) -> torch.autocast:
+    """Train the convolutions in 16 bits where the CPU multiplies those itself."""
+    is_fast = getattr(torch.cpu, "_is_avx512_bf16_supported", lambda: False)
+    return torch.autocast("cpu", enabled=device == "cpu" and is_fast())
+
+
+def _slice_of(step: int) -> int:
+    return step // (USES * USED_IN_TURN) * USED_IN_TURN + step % USED_IN_TURN
 
 
 def stages(model: Model, draw: Callable[[int], Measured]) -> Iterator[Stage]:
-    """The stages in order. Each prepares the model when it is reached. `draw(n)` is example n."""
-    settings, modl, drawn = model.settings, model.reconstructor, 0
+    """The stages in order. Each prepares the model when it is reached. `draw(n)` is slice n."""
+    settings, network, drawn = model.settings, model.reconstructor, 0
+    kept = lru_cache(USED_IN_TURN)(draw)
 
-    def image_loss(first: int, step: int) -> Tensor:
-        measured = draw(first + step)
-        # The logarithm gives an easy mask as much weight as a hard one.
-        return (_residual(modl(measured)[0], measured).abs().mean() + 2e-3).log()
+    def image_loss(step: int) -> Tensor:
+        assert isinstance(network, Adaptive | Modl)
+        most = SHORT_ITERATIONS if step < settings.short_steps else settings.iterations
+        network.iterations = min(most, settings.iterations)
+        measured = kept(_slice_of(step)).strip(step)
+        with _fast_numbers(model.device):
+            found = network(measured)
+        size = _residual(found.image, measured).abs()
+        # The logarithms give an easy scan as much weight as a hard one.
+        loss = (size.mean() + 3e-3).log() / 2 + (size.square().mean() + 2e-5).log() / 4
+        if found.doubt is None:
+            return loss
+        return loss + DOUBT_WEIGHT * error_loss(found.doubt, size.detach(), found.image.detach())
 
     @lru_cache(USED_IN_TURN)
-    def prepared(number: int) -> Evidence:
-        return gather(modl, draw(drawn + number))
+    def prepared(number: int) -> tuple[Evidence, Tensor]:
+        measured = draw(drawn + number).strip(number)
+        with _fast_numbers(model.device):
+            evidence = gather(network, measured)
+        return evidence, _residual(evidence.image, measured)
 
     def prediction_loss(step: int) -> Tensor:
-        first = step // (USES * USED_IN_TURN) * USED_IN_TURN
-        evidence = prepared(first + step % USED_IN_TURN)
-        residual = _residual(evidence.image, evidence.measured)
-        weights = 0.2 + (blurred(evidence.image) > TISSUE_ABOVE)
-        return error_loss(model.error(evidence), residual, weights)
+        evidence, residual = prepared(_slice_of(step))
+        with _fast_numbers(model.device):
+            sizes = model.error(evidence)
+        return error_loss(sizes, residual, evidence.image)
 
-    if isinstance(modl, Modl):
-        for name, iterations, steps in (
-            ("MoDL, one iteration", 1, settings.single_iteration_steps),
-            ("MoDL, unrolled", settings.iterations, settings.unrolled_steps),
-        ):
-            modl.iterations = iterations
-            yield Stage(name, steps, modl, partial(image_loss, drawn), MODL_RATE)
-            drawn += steps
-    yield Stage("Error network", settings.error_steps, model.error, prediction_loss, ERROR_RATE)
+    if isinstance(network, Adaptive | Modl):
+        drawn = settings.short_steps + settings.unrolled_steps
+        yield Stage("Reconstructor", drawn, network, image_loss, IMAGE_RATE)
+        network.iterations = settings.iterations
+    rate = min(ERROR_RATE * (AT_STEPS / settings.error_steps) ** 0.5, IMAGE_RATE)
+    yield Stage("Error network", settings.error_steps, model.error, prediction_loss, rate)
 
 
 def _residual(image: Tensor, measured: Measured) -> Tensor:
@@ -91,12 +113,14 @@ def _residual(image: Tensor, measured: Measured) -> Tensor:
 
 
 def example(subject: Subject, rng: np.random.Generator, device: str) -> Measured:
-    """A training slice, with a random mask and acceleration, and sometimes extra noise."""
-    kind = MASK_KINDS[rng.integers(len(MASK_KINDS))]
-    sampling = Sampling(kind, float(np.exp(rng.uniform(*np.log(ACCELERATIONS[kind])))))
-    noise = simulation.NOISE * NOISIER_AT_MOST ** max(rng.uniform(-2, 1), 0)
+    """A training slice with a random mask. A magnitude image gets a scan of its own."""
+    kind = MASK_KINDS[rng.choice(len(MASK_KINDS), p=MASK_SHARES)]
+    sampling = Sampling(kind, log_uniform(rng, *ACCELERATIONS[kind]))
+    kspace, image = subject.data[rng.integers(len(subject.data))], None
     if subject.is_simulated:
-        flipped = subject.data[:, :: rng.choice([1, -1]), :: rng.choice([1, -1])]
-        subject = replace(subject, data=flipped)
-    index = int(rng.integers(len(subject.data)))
-    return Acquisition(subject, sampling, rng, noise).slices(range(index, index + 1), device)
+        kspace, image = simulated_example(kspace, WIDEST[kind], rng)
+    elif kind == "poisson":
+        rows, columns = (masks.middle(n, min(n, WIDEST[kind])) for n in kspace.shape[1:])
+        kspace = kspace[:, rows, columns]
+    mask = masks.draw_mask(kspace.shape[1:], sampling, rng) & masks.sampled_points(kspace)
+    return measure(kspace, mask, device, image)

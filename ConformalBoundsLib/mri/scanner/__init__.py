@@ -1,1 +1,1 @@
-"""K-space: how it is measured, and how it is simulated."""
+"""K-space: how it is sampled, and how it becomes a reconstructor's input."""

@@ -1,6 +1,8 @@
 """The multi-coil Cartesian operator A x = M F (S x), for a stack of slices.
 
-Images are complex, (slices, rows, columns). Maps S and k-space have a coil axis after the first.
+Images are complex, (slices, rows, columns). Maps S have a coil axis after the first.
+Samples are held as zero-filled coil images, Fᴴ y. Where whole lines are sampled, each row of these
+is a problem of its own.
 """
 
 from collections.abc import Callable
@@ -20,23 +22,21 @@ class Encoding:
     maps: Tensor
     mask: Tensor
 
-    def forward(self, image: Tensor) -> Tensor:
-        coils = fft.ifftshift(self.maps * image[:, None], PLANE)
-        return self.mask * fft.fftshift(fft.fft2(coils, norm="ortho"), PLANE)
+    def sampled(self, coils: Tensor) -> Tensor:
+        """Fᴴ M F of coil images: a convolution, so it needs no shifts, and for lines one axis."""
+        axes = PLANE if len(self.mask) > 1 else (-1,)
+        return fft.ifftn(fft.fftn(coils, dim=axes).mul_(self._unshifted), dim=axes)
 
-    def adjoint(self, kspace: Tensor) -> Tensor:
-        coils = fft.ifft2(fft.ifftshift(self.mask * kspace, PLANE), norm="ortho")
-        return (self._conjugate * fft.fftshift(coils, PLANE)).sum(dim=1)
+    def combined(self, coils: Tensor) -> Tensor:
+        """Sᴴ of coil images."""
+        return (self._conjugate * coils).sum(dim=1)
 
     def normal(self, image: Tensor) -> Tensor:
         """AᴴA x."""
         return _Normal.apply(image, self)
 
     def _convolved(self, image: Tensor) -> Tensor:
-        """AᴴA is a convolution for each coil, so it needs no shifts, and for lines one axis."""
-        axes = PLANE if len(self.mask) > 1 else (-1,)
-        kspace = fft.fftn(self.maps * image[:, None], dim=axes).mul_(self._unshifted)
-        return fft.ifftn(kspace, dim=axes).mul_(self._conjugate).sum(dim=1)
+        return self.sampled(self.maps * image[:, None]).mul_(self._conjugate).sum(dim=1)
 
     @cached_property
     def _conjugate(self) -> Tensor:
@@ -47,11 +47,36 @@ class Encoding:
         return fft.ifftshift(self.mask, PLANE).to(self.maps.dtype)
 
     def solve(
-        self, zero_filled: Tensor, prior: Tensor, weight: Tensor | float, steps: int
+        self,
+        zero_filled: Tensor,
+        prior: Tensor,
+        weight: Tensor | float,
+        steps: int,
+        freedom: Tensor | float = 1.0,
     ) -> Tensor:
-        """Minimise ‖Ax − y‖² + weight · ‖x − prior‖² by conjugate gradients, from the prior."""
-        residual = zero_filled - self.normal(prior)
-        return prior + conjugate_gradients(lambda x: self.normal(x) + weight * x, residual, steps)
+        """Minimise ‖Ax − y‖² + weight · ‖(x − prior) / freedom‖² by conjugate gradients.
+
+        `freedom` may have a value for the real and for the imaginary part of each pixel.
+        """
+
+        def operator(parts: Tensor) -> Tensor:
+            change = torch.view_as_complex(freedom * parts)
+            return freedom * torch.view_as_real(self.normal(change)) + weight * parts
+
+        residual = freedom * torch.view_as_real(zero_filled - self.normal(prior))
+        return prior + torch.view_as_complex(
+            freedom * conjugate_gradients(operator, residual, steps)
+        )
+
+
+def power(values: Tensor) -> Tensor:
+    """|z|², which is several times faster than `abs`."""
+    return values.real.square() + values.imag.square()
+
+
+def unit(coils: Tensor) -> Tensor:
+    """Scaled to a norm of 1 along the coil axis, which is the third from last."""
+    return coils * (power(coils).sum(dim=-3, keepdim=True) + 1e-30).rsqrt()
 
 
 def conjugate_gradients(
@@ -59,18 +84,18 @@ def conjugate_gradients(
 ) -> Tensor:
     """Solve operator(x) = residual for each slice separately, starting from zero."""
     found, direction, energy = torch.zeros_like(residual), residual, _dot(residual, residual)
-    for _ in range(steps):
+    for left in reversed(range(steps)):
         product = operator(direction)
         length = energy / (_dot(direction, product) + TINY)
-        found, residual = found + length * direction, residual - length * product
-        energy, before = _dot(residual, residual), energy
-        direction = residual + energy / (before + TINY) * direction
+        found = torch.addcmul(found, length, direction)
+        if left:
+            residual = torch.addcmul(residual, -length, product)
+            energy, before = _dot(residual, residual), energy
+            direction = torch.addcmul(residual, energy / (before + TINY), direction)
     return found
 
 
 def _dot(a: Tensor, b: Tensor) -> Tensor:
-    if a.is_complex():
-        return _dot(torch.view_as_real(a), torch.view_as_real(b))[..., 0]
     return (a * b).sum(dim=(1, 2, 3), keepdim=True)
 
 

@@ -9,6 +9,7 @@ from ConformalBoundsLib.volume import Array
 CENTRE_TIMES_ACCELERATION = 0.32  # fastMRI's: 8% of the lines at 4×, and 4% at 8×
 FEWEST_CENTRE_LINES, WIDEST_CENTRE = 6, 24
 NARROWEST_SPAN = 0.8  # a scan is assumed to span at least this share of the columns
+EMPTY_AFTER_GAPS = 4
 MOST_DEVIATIONS, MOST_RATIO = 3.0, 1.4  # how far a random mask's line count may be from its mean
 
 
@@ -50,7 +51,9 @@ def _poisson_disc(shape: tuple[int, ...], acceleration: float, rng: np.random.Ge
     """A Poisson-disc mask, whose points are further apart away from the centre."""
     y, x = np.meshgrid(*(np.linspace(-1, 1, n) for n in shape), indexing="ij")
     centre, order = np.zeros(shape, bool), rng.permutation(x.size)
-    side = min(WIDEST_CENTRE, round(np.sqrt(0.2 * x.size / acceleration)))
+    side = int(
+        np.clip(round(np.sqrt(0.2 * x.size / acceleration)), FEWEST_CENTRE_LINES, WIDEST_CENTRE)
+    )
     centre[middle(shape[0], side), middle(shape[1], side)] = True
     growth, low, high = (0.5 + np.hypot(x, y)) * rng.uniform(0.9, 1.1, shape), 0.1, 8.0
     for _ in range(12):
@@ -112,12 +115,28 @@ def _random_at(lines: Array, centre: int, columns: int) -> tuple[float, float]:
     return (float(likely[0]), float(likely[-1])) if likely.size else (columns / len(lines),) * 2
 
 
+def centre_of(mask: Array, width: int) -> tuple[slice, slice]:
+    return middle(len(mask), width) if len(mask) > 1 else slice(None), middle(mask.shape[1], width)
+
+
 def centre_width(mask: Array) -> int:
     """The side of the largest square about the centre that is fully sampled."""
     width = 0
-    while width < min(WIDEST_CENTRE, mask.shape[1]):
-        rows = middle(len(mask), width + 1) if len(mask) > 1 else slice(None)
-        if not mask[rows, middle(mask.shape[1], width + 1)].all():
-            break
+    while width < min(WIDEST_CENTRE, mask.shape[1]) and mask[centre_of(mask, width + 1)].all():
         width += 1
     return width
+
+
+def with_empty_edges(mask: Array) -> Array:
+    """The mask, with the edges that the scanner never measures: the full scan has zeros there.
+
+    They come from zero-padding or partial Fourier, and show as a gap too wide to be chance.
+    """
+    if len(mask) > 1:
+        return mask
+    lines, found = np.flatnonzero(mask[0]), mask.copy()
+    gaps = np.diff(lines)
+    usual = int(np.ceil(gaps[gaps > 1].mean())) if (gaps > 1).any() else 1
+    for side, empty in ((found[0], lines[0]), (found[0, ::-1], mask.size - 1 - lines[-1])):
+        side[: empty - usual] |= empty > EMPTY_AFTER_GAPS * usual
+    return found

@@ -3,6 +3,7 @@
 import numpy as np
 from matplotlib.figure import Figure, SubFigure
 from matplotlib.patches import Rectangle
+from numpy.typing import ArrayLike
 
 from ConformalBoundsLib.mri.quality import blurred_residual
 from ConformalBoundsLib.report.mri.wording import headline
@@ -12,8 +13,15 @@ from ConformalBoundsLib.workflow.mri.result import MriResult
 from ConformalBoundsLib.workflow.mri.validate import MriValidation, Splits
 
 
+def _sides(is_oriented: bool, axes: ArrayLike) -> str:
+    """The patient's directions at the left and the right of a picture, if they are known."""
+    across = np.asarray(axes)[:, 0]
+    nearest = int(np.abs(across).argmax())
+    return ("RL", "AP", "IS")[nearest][:: int(np.sign(across[nearest]))] * is_oriented
+
+
 def _panels(
-    figure: Figure | SubFigure, images: dict[str, Array], errors: dict[str, Array], sides: bool
+    figure: Figure | SubFigure, images: dict[str, Array], errors: dict[str, Array], sides: str
 ) -> None:
     """The middle slices in a row. Below them is a zoom on where the first error is largest."""
     planes = {name: v[..., v.shape[2] // 2].T for name, v in (images | errors).items()}
@@ -32,7 +40,7 @@ def _panels(
         frame = Rectangle((left - 0.5, top - 0.5), side, side, fill=False, color="#56b4e9")
         column[0].add_patch(frame)
         column[0].set_title(name, fontsize=10)
-        for x, letter in ((0.01, "R"), (0.94, "L")) if sides else ():
+        for x, letter in zip((0.01, 0.94), sides, strict=False):
             column[0].text(x, 0.02, letter, color="white", transform=column[0].transAxes)
     figure.colorbar(drawn, ax=figure.axes, shrink=0.6, label="Error, in the image's units")
 
@@ -43,7 +51,7 @@ def result_figure(result: MriResult) -> Figure:
     figure.suptitle(literal(f"{result.case.name}. {headline(result)}{warning}"))
     images = {n.capitalize(): volumes[n].values for n in ("reconstruction", "lower", "upper")}
     errors = {"Half the interval": volumes["uncertainty"].values}
-    _panels(figure, images, errors, result.case.is_oriented)
+    _panels(figure, images, errors, _sides(result.case.is_oriented, result.case.axes))
     return figure
 
 
@@ -58,10 +66,10 @@ def examples_figure(found: MriValidation) -> Figure:
             "Reconstruction": image,
         }
         errors = {
-            "Predicted error": one.estimate.error.values,
+            "Predicted error": one.error,
             "Blurred residual": blurred_residual(image, one.reference),
         }
-        _panels(part, images, errors, one.subject.is_oriented)
+        _panels(part, images, errors, _sides(one.subject.is_oriented, one.subject.axes))
     return figure
 
 

@@ -3,6 +3,8 @@
 from dataclasses import asdict
 from pathlib import Path
 
+import numpy as np
+
 from ConformalBoundsLib.formats.dicom.export.images import write_mr_series
 from ConformalBoundsLib.formats.dicom.export.instances import Labelling, completed
 from ConformalBoundsLib.formats.files import Json, JsonFormat, write_text
@@ -25,6 +27,11 @@ QUALITY_NOTE = (
     "Means over subjects. The correlation is of the predicted error with the blurred residual. "
     "Widths are at equal risk, as shares of the mean signal in the region."
 )
+LESIONS_NOTE = (
+    "Discs that are brighter or darker than the tissue by this contrast were put into each "
+    "subject's middle slice before it was scanned. The promise does not cover them."
+)
+MORE_NOTE = "With more calibration subjects like these, the intervals would be shorter:"
 
 
 def write_validation(folder: Path, found: MriValidation) -> Json:
@@ -36,11 +43,14 @@ def write_validation(folder: Path, found: MriValidation) -> Json:
         "delta": terms.delta,
         "violation_rate": own["violation_rate"],
         **asdict(terms.sampling),
+        "coils": terms.coils,
         "subjects": len(found.subjects),
         "simulated": found.mean("simulated") > 0,
         **quality,
         "splits": splits,
         "widths": found.widths,
+        "more_subjects": found.more_subjects,
+        "lesions": found.lesions,
     }
     summary = (
         f"{len(found.subjects)} "
@@ -56,8 +66,15 @@ def write_validation(folder: Path, found: MriValidation) -> Json:
         page.bullets([QUALITY_NOTE]),
         page.table(columns_of([quality])),
         page.table(columns_of(found.widths)),
-        page.picture(figures.examples_figure(found), "Reconstructions and their errors"),
     ]
+    for title, note, rows in (
+        ("More subjects", MORE_NOTE, found.more_subjects),
+        ("Small lesions", LESIONS_NOTE, found.lesions),
+    ):
+        if rows:
+            parts += [page.heading(title), page.bullets([note]), page.table(columns_of(rows))]
+    examples = page.picture(figures.examples_figure(found), "Reconstructions and their errors")
+    parts += [page.heading("Examples"), examples]
     write_text(folder / REPORT, page.page("Validation of an MRI model", parts))
     write_rows(folder / "subjects.csv", found.subjects)
     write_rows(folder / "splits.csv", splits)
@@ -76,9 +93,9 @@ def export(result: MriResult, out: Output, form: str) -> list[Path]:
             role = f"{name} gamma={result.gamma:g}" + (" NO GUARANTEE" if result.caveats else "")
             if form == "dicom":
                 labelling = Labelling(identity, 9001 + index, "", role, " ".join(lines))
-                write_mr_series(scratch / name, volume, labelling)
+                write_mr_series(scratch / name, volume, np.array(case.axes), labelling)
             else:
-                write_mr_image(scratch / written[-1], volume, role)
+                write_mr_image(scratch / written[-1], volume, case.axes, role)
         parts = [page.bullets(lines), page.picture(figures.result_figure(result), "The intervals")]
         write_text(scratch / REPORT, page.page(result.case.name, parts))
     return [out.path / name for name in (*written, REPORT)]

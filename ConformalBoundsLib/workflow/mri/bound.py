@@ -1,13 +1,14 @@
 """`mri bound`: from a case, or an earlier result, to its intervals."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
 from ConformalBoundsLib.errors import MismatchError
 from ConformalBoundsLib.formats.inputs import Input, input_kind
-from ConformalBoundsLib.formats.kspace import read_subject
+from ConformalBoundsLib.formats.kspace.subjects import read_subject
 from ConformalBoundsLib.formats.volume_files import stem
-from ConformalBoundsLib.mri.scanner.acquisition import own_sampling
+from ConformalBoundsLib.mri.acquisition import own_sampling
 from ConformalBoundsLib.workflow.folders.identity import person
 from ConformalBoundsLib.workflow.folders.output_kinds import MRI_RESULT
 from ConformalBoundsLib.workflow.folders.staging import Output, staged
@@ -27,7 +28,7 @@ UNLISTED = (
 
 
 def bound(
-    trained: Trained,
+    model: Callable[[], Trained],
     calibration: MriCalibration,
     path: Path,
     out: Output,
@@ -35,22 +36,17 @@ def bound(
     delta: float | None = None,
     seed: int = 0,
 ) -> MriResult:
-    """γ and δ default to the calibration's."""
+    """γ and δ default to the calibration's. An earlier result needs no model, so none is loaded."""
     terms = calibration.terms
     gamma, delta = terms.gamma if gamma is None else gamma, terms.delta if delta is None else delta
     calibration.lambda_for(gamma, delta)
-    if trained.digest != calibration.model:
-        raise MismatchError(
-            "The calibration was made with another model, "
-            "or another version of this program. Calibrate this model."
-        )
     with staged(out, MRI_RESULT) as scratch:
         if input_kind(path) == Input.MRI_RESULT:
             result = replace(results.load_mri_result(path), gamma=gamma, delta=delta)
             if result.calibration != calibration:
                 raise MismatchError(f"{path} was made with another calibration. Bound its k-space.")
         else:
-            result = _estimated(trained, calibration, path, gamma, delta, seed)
+            result = _estimated(model(), calibration, path, gamma, delta, seed)
         results.save_mri_result(scratch, result)
     return result
 
@@ -58,6 +54,11 @@ def bound(
 def _estimated(
     trained: Trained, calibration: MriCalibration, path: Path, gamma: float, delta: float, seed: int
 ) -> MriResult:
+    if trained.digest != calibration.model:
+        raise MismatchError(
+            "The calibration was made with another model, "
+            "or another version of this program. Calibrate this model."
+        )
     subject, wanted = read_subject(path), calibration.terms.sampling
     who = person(subject.identity)
     for role, digests in (
@@ -84,9 +85,16 @@ def _estimated(
             f"This image is {side} pixels across, but the calibration's are {least} to {most}. "
             "The intervals may be too short."
         )
-    found = trained.estimate(subject, wanted, seed)
-    name, kspace = stem(path), subject.kspace_kind
+    found = trained.estimate(subject, wanted, calibration.terms.coils, seed, with_error=True)
+    assert found.error
     case = MriCase(
-        subject.digest, kspace, subject.is_oriented, name, subject.identity, notes, subject.coils
+        subject.digest,
+        subject.kspace_kind,
+        subject.is_oriented,
+        stem(path),
+        subject.identity,
+        notes,
+        subject.coils,
+        subject.axes.tolist(),
     )
     return MriResult(calibration, case, gamma, delta, found.image, found.error, found.reference)

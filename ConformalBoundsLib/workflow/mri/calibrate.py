@@ -8,7 +8,7 @@ import numpy as np
 
 from ConformalBoundsLib.conformal.risk import LAMBDAS, loss_curve
 from ConformalBoundsLib.errors import MismatchError
-from ConformalBoundsLib.formats.kspace import read_subject, subject_files
+from ConformalBoundsLib.formats.kspace.subjects import read_subject, subject_files
 from ConformalBoundsLib.mri.networks.model import Estimate
 from ConformalBoundsLib.mri.region import region_of
 from ConformalBoundsLib.mri.scanner.subject import Subject
@@ -27,8 +27,17 @@ class Scored:
     subject: Subject
     estimate: Estimate
     reference: Array
+    error: Array
     region: Array
     ratios: Array
+
+
+def scored(trained: Trained, subject: Subject, terms: RiskSettings, seed: int) -> Scored:
+    found = trained.estimate(subject, terms.sampling, terms.coils, seed, with_error=True)
+    assert found.reference and found.error
+    image, reference, error = found.image.values, found.reference.values, found.error.values
+    ratios = np.abs(image - reference) / error
+    return Scored(subject, found, reference, error, region_of(image, terms.region), ratios)
 
 
 def scored_subjects(
@@ -47,12 +56,7 @@ def scored_subjects(
         )
     for done, path in enumerate(paths):
         progress("Reconstructions", done, len(paths))
-        subject = read_subject(path)
-        found = trained.estimate(subject, terms.sampling, seed)
-        if found.reference is not None:
-            image, reference = found.image.values, found.reference.values
-            ratios = np.abs(image - reference) / found.error.values
-            yield Scored(subject, found, reference, region_of(image, terms.region), ratios)
+        yield scored(trained, read_subject(path), terms, seed)
     progress("Reconstructions", len(paths), len(paths))
 
 
@@ -65,7 +69,8 @@ def calibrate(
         curve = loss_curve(one.ratios[one.region])
         losses[one.subject.digest] = (np.ceil(curve * 1e6) / 1e6).tolist()
         persons[one.subject.digest] = person(one.subject.identity)
-        coils.add(one.subject.coils)
+        if one.subject.coils:
+            coils.add(one.subject.coils)
         kinds.add(one.subject.kspace_kind)
         sides.append(max(one.subject.grid.shape[:2]))
     trained.people.add(persons)

@@ -11,18 +11,22 @@ from ConformalBoundsLib.formats.files import JsonFormat, damage_reported
 from ConformalBoundsLib.formats.settings import from_mapping
 from ConformalBoundsLib.mri.settings import Sampling
 
-FORMAT = JsonFormat("MRI calibration", 2)
+FORMAT = JsonFormat("MRI calibration", 3)
 
 
 @dataclass(frozen=True, kw_only=True)
 class RiskSettings:
-    """The risk level, and the mask and acceleration that it holds for."""
+    """The risk level, and the mask and acceleration that it holds for.
+
+    `coils` is the number that magnitude volumes are scanned with. Without it, each draws its own.
+    """
 
     gamma: float = 0.05
     delta: float = 0.1
     bound: str = "wsr"
     region: str = "anatomy"
     sampling: Sampling = Sampling()  # noqa: RUF009 (it is frozen)
+    coils: int | None = None
 
     def check_count(self, subjects: int) -> None:
         check_risk(self.gamma, self.delta)
@@ -38,7 +42,7 @@ class MriCalibration:
     """`subjects` are digests, in the random order in which the bound takes their `losses`.
 
     `kspace` is simulated, measured or mixed. `sides` is the range of the images' longer side.
-    `coils` has each number of coils that a subject had. Version 1 has none.
+    `coils` has each number of coils that a measured subject had. Version 1 has none.
     """
 
     terms: RiskSettings
@@ -68,5 +72,6 @@ def save_mri_calibration(path: Path, calibration: MriCalibration) -> None:
 def load_mri_calibration(path: Path) -> MriCalibration:
     content = FORMAT.read_sealed(path)
     with damage_reported(path):
-        terms = from_mapping(RiskSettings(), content.pop("terms"), str(path))
+        given = content.pop("terms")
+        terms = from_mapping(RiskSettings(coils=given.pop("coils", None)), given, str(path))
         return MriCalibration(terms=terms, **content)

@@ -15,7 +15,9 @@ from ConformalBoundsLib.workflow.mri.models import Trained, load_model
 from ConformalBoundsLib.workflow.mri.result import MriResult, load_mri_result
 from ConformalBoundsLib.workflow.mri.train import train
 
-SETTINGS = ModelSettings("modl", 4, 16, 3, 4, 16, 150, 450, 400)
+SETTINGS = ModelSettings(
+    filters=24, iterations=4, error_filters=24, short_steps=300, unrolled_steps=400, error_steps=300
+)
 GROUPS = {"training": 20, "subjects": 80, "new": 1}
 
 
@@ -36,5 +38,5 @@ def run_demo(
             calibrations.save_mri_calibration(calibration, made)
         if input_kind(out / "result") != Input.MRI_RESULT:
             opened = calibrations.load_mri_calibration(calibration)
-            bound(trained, opened, case, Output(out / "result"), seed=seed)
+            bound(lambda: trained, opened, case, Output(out / "result"), seed=seed)
     return trained, load_mri_result(out / "result")

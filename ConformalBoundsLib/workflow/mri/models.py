@@ -11,14 +11,14 @@ from ConformalBoundsLib.errors import UserError
 from ConformalBoundsLib.formats.files import Json, damage_reported
 from ConformalBoundsLib.formats.settings import from_mapping
 from ConformalBoundsLib.formats.weights import read_tensors, write_tensors
+from ConformalBoundsLib.mri.acquisition import acquire
 from ConformalBoundsLib.mri.networks.model import Estimate, Model
-from ConformalBoundsLib.mri.scanner.acquisition import Acquisition
 from ConformalBoundsLib.mri.scanner.subject import Subject
 from ConformalBoundsLib.mri.settings import ModelSettings, Sampling
 from ConformalBoundsLib.workflow.folders.output_kinds import CHECKPOINT, PEOPLE, WEIGHTS
 from ConformalBoundsLib.workflow.mri.people import People
 
-REVISION = 1  # raise it whenever the same weights would give another estimate
+REVISION = 2  # raise it whenever the same weights would give another estimate
 
 
 @dataclass(frozen=True)
@@ -30,9 +30,12 @@ class Trained:
     digest: str
     people: People
 
-    def estimate(self, subject: Subject, sampling: Sampling, seed: int) -> Estimate:
+    def estimate(
+        self, subject: Subject, sampling: Sampling, coils: int | None, seed: int, with_error: bool
+    ) -> Estimate:
         rng = np.random.default_rng([int(subject.digest[:32], 16), seed])
-        return self.model.estimate(Acquisition(subject, sampling, rng))
+        scan = acquire(subject, sampling, rng, self.model.device, coils)
+        return self.model.estimate(subject, scan, with_error)
 
 
 def save_model(folder: Path, model: Model, content: Json) -> None:
@@ -49,6 +52,12 @@ def load_model(path: Path, device: str = "cpu") -> Trained:
             )
         raise UserError(f"There is no model at {path}. Name the folder that mri train wrote.")
     tensors, content = read_tensors(file)
+    if content.get("revision") != REVISION:
+        raise UserError(
+            f"{path} was trained by another version of this program, and cannot reconstruct a new "
+            "case. Train again with mri train --replace, and calibrate again. "
+            "Its stored results still open."
+        )
     with damage_reported(file):
         with torch.device("meta"):  # so that wrong settings allocate nothing
             model = Model(from_mapping(ModelSettings(), content["settings"], str(file)))
@@ -61,4 +70,4 @@ def load_model(path: Path, device: str = "cpu") -> Trained:
             digest.update(tensor.numpy().tobytes())
         subjects = list(content["subjects"])
     people = People(file.parent / PEOPLE, subjects)
-    return Trained(model.to(device), subjects, digest.hexdigest()[:16], people)
+    return Trained(model.placed_on(device), subjects, digest.hexdigest()[:16], people)

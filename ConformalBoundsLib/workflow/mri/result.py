@@ -5,19 +5,21 @@ from functools import cached_property
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ConformalBoundsLib.formats.checksums import check_unchanged, checksums, foreign_file
 from ConformalBoundsLib.formats.files import Json, JsonFormat, damage_reported
 from ConformalBoundsLib.formats.images import noted
 from ConformalBoundsLib.formats.inputs import MANIFESTS, Input
-from ConformalBoundsLib.formats.volume_files import VolumeFile, placement_of, write_volume_file
+from ConformalBoundsLib.formats.placement import Placement
+from ConformalBoundsLib.formats.volume_files import VolumeFile, write_volume_file
 from ConformalBoundsLib.mri.region import region_of
-from ConformalBoundsLib.volume import Volume
+from ConformalBoundsLib.volume import Array, Grid, Volume, triple
 from ConformalBoundsLib.workflow.folders.mri_files import MRI_FILES, MRI_SHOWN, MRI_STORED
 from ConformalBoundsLib.workflow.folders.result import CALIBRATION
 from ConformalBoundsLib.workflow.mri import calibration as calibrations
 
-FORMAT = JsonFormat("MRI result", 2)
+FORMAT = JsonFormat("MRI result", 3)
 MANIFEST = MANIFESTS[Input.MRI_RESULT]
 
 
@@ -25,7 +27,8 @@ MANIFEST = MANIFESTS[Input.MRI_RESULT]
 class MriCase:
     """`kspace` is simulated or measured. `is_oriented` says whether the axes are the patient's.
 
-    Version 1 has no `coils`.
+    The volumes' point p lies at `axes` · p in the patient. A simulated case has no `coils`, nor has
+    one of version 1.
     """
 
     digest: str
@@ -35,6 +38,7 @@ class MriCase:
     identity: dict[str, str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     coils: int | None = None
+    axes: list[list[float]] = field(default_factory=lambda: np.eye(3).tolist())
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,9 +116,16 @@ class MriResult:
         }
 
 
-def write_mr_image(path: Path, volume: Volume, note: str) -> None:
-    values = volume.values.astype(np.float32)
-    write_volume_file(path, values, placement_of(volume.grid), noted(note))
+def write_mr_image(path: Path, volume: Volume, axes: ArrayLike, note: str) -> None:
+    grid, turn = volume.grid, np.asarray(axes)
+    placement = Placement(grid.shape, turn * grid.spacing_mm, turn @ grid.origin_mm)
+    write_volume_file(path, volume.values.astype(np.float32), placement, noted(note))
+
+
+def along_axes(values: Array, spacing_mm: Array, origin_mm: Array, axes: ArrayLike) -> Volume:
+    """A stored volume, whose origin is in LPS, on a grid that runs along the case's axes."""
+    origin = triple(np.linalg.solve(np.asarray(axes, float), origin_mm))
+    return Volume(values, Grid(values.shape, triple(spacing_mm), origin))
 
 
 def save_mri_result(folder: Path, result: MriResult) -> None:
@@ -122,7 +133,7 @@ def save_mri_result(folder: Path, result: MriResult) -> None:
     for name, volume in zip(MRI_STORED, volumes, strict=True):
         if volume is not None:
             note = f"{name}, from {result.case.kspace} k-space"
-            write_mr_image(folder / f"{name}.nrrd", volume, note)
+            write_mr_image(folder / f"{name}.nrrd", volume, result.case.axes, note)
     calibrations.save_mri_calibration(folder / CALIBRATION, result.calibration)
     content = {"intervals": result.as_json(), "case": asdict(result.case)}
     FORMAT.write(folder / MANIFEST, content | {"files": checksums(folder, MRI_FILES)})
@@ -131,16 +142,17 @@ def save_mri_result(folder: Path, result: MriResult) -> None:
 def load_mri_result(folder: Path) -> MriResult:
     def volume(name: str) -> Volume:
         file = VolumeFile(folder / f"{name}.nrrd")
-        return file.placement.to_patient(file.values(), outside=0)
+        spacing_mm = np.linalg.norm(file.placement.steps_mm, axis=0)
+        return along_axes(file.values(), spacing_mm, file.placement.origin_mm, case.axes)
 
     content = FORMAT.read(folder / MANIFEST)
     with damage_reported(folder / MANIFEST):
         if "files" in content:  # version 1 has no checksums
             check_unchanged(folder, MRI_FILES, content["files"])
-        asked = content["intervals"]
+        asked, case = content["intervals"], MriCase(**content["case"])
         result = MriResult(
             calibrations.load_mri_calibration(folder / CALIBRATION),
-            MriCase(**content["case"]),
+            case,
             asked["gamma"],
             asked["delta"],
             volume("reconstruction"),

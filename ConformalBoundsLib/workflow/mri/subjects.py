@@ -4,8 +4,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ConformalBoundsLib.errors import UserError
-from ConformalBoundsLib.formats.kspace import read_subject, subject_files
-from ConformalBoundsLib.mri.scanner.acquisition import own_sampling
+from ConformalBoundsLib.formats.kspace.subjects import read_subject, subject_files
+from ConformalBoundsLib.mri.acquisition import own_sampling
 from ConformalBoundsLib.progress import Progress
 from ConformalBoundsLib.workflow.folders.identity import person
 

@@ -11,11 +11,11 @@ import numpy as np
 import torch
 
 from ConformalBoundsLib.formats.files import Json
-from ConformalBoundsLib.formats.kspace import read_subject
+from ConformalBoundsLib.formats.kspace.subjects import read_subject
+from ConformalBoundsLib.mri.acquisition import Measured
 from ConformalBoundsLib.mri.networks.model import Model
 from ConformalBoundsLib.mri.networks.training import Stage, example, stages
 from ConformalBoundsLib.mri.quality import psnr_db
-from ConformalBoundsLib.mri.scanner.acquisition import Measured
 from ConformalBoundsLib.mri.scanner.subject import Subject
 from ConformalBoundsLib.mri.settings import ModelSettings, Sampling
 from ConformalBoundsLib.progress import Progress, silent
@@ -43,14 +43,15 @@ def train(
     out = output.path
     with claimed(out, MRI_MODEL):
         subjects = by_digest(folder, progress)
-        recipe = {"settings": asdict(settings), "seed": seed, "subjects": list(subjects)}
+        recipe: Json = {"settings": asdict(settings), "seed": seed, "subjects": list(subjects)}
+        recipe["revision"] = models.REVISION
         paths = [entry.path for entry in subjects.values()]
         aside = paths[: max(len(paths) // ONE_IN, len(paths) > 1)]
         found = _of_recipe(output, WEIGHTS, recipe)
         if found is None:
             state, content = _of_recipe(output, CHECKPOINT, recipe) or ({}, recipe)
             torch.manual_seed(seed)
-            model = Model(settings).to(device)
+            model = Model(settings).placed_on(device)
             _fit(model, _picker(paths[len(aside) :], seed), out, state, content, progress)
             models.save_model(out, model, recipe)
             (out / CHECKPOINT).unlink(missing_ok=True)
@@ -133,7 +134,7 @@ def _restore(stage: Stage, state: dict[str, torch.Tensor]) -> None:
 def _report(trained: Trained, paths: list[Path], seed: int) -> Json:
     scores = []
     for path in paths[:8]:
-        found = trained.estimate(read_subject(path), Sampling(), seed)
+        found = trained.estimate(read_subject(path), Sampling(), None, seed, with_error=False)
         if found.reference:
             images = found.image, found.zero_filled
             scores.append([psnr_db(image.values, found.reference.values) for image in images])

@@ -13,19 +13,21 @@ from ConformalBoundsLib.conformal.risk import (
     units_needed,
 )
 from ConformalBoundsLib.formats.files import Json
-from ConformalBoundsLib.formats.kspace import subject_files
+from ConformalBoundsLib.formats.kspace.subjects import subject_files
 from ConformalBoundsLib.mri.quality import blurred_residual, psnr_db
 from ConformalBoundsLib.progress import Progress, silent
 from ConformalBoundsLib.volume import Array
 from ConformalBoundsLib.workflow.mri.calibrate import Scored, scored_subjects
 from ConformalBoundsLib.workflow.mri.calibration import RiskSettings
+from ConformalBoundsLib.workflow.mri.forecast import with_more_subjects
+from ConformalBoundsLib.workflow.mri.lesions import Trial, lesion_rows, trials
 from ConformalBoundsLib.workflow.mri.models import Trained
 
 SPLITS = 2000
 GAMMAS = (0.05, 0.1)
 CALIBRATING = {"subject": 60 / 85, "slice": 1 / 2}
 MOST_SLICES = 1000  # to calibrate on, as in the paper
-WIDTHS = LAMBDAS / 100  # constant half-widths, as shares of the subject's mean signal
+WIDTHS = np.geomspace(5e-4, 5, 1000)  # constant half-widths, as shares of the subject's mean signal
 EXAMPLES = 3
 
 
@@ -55,13 +57,18 @@ class Splits:
 
 @dataclass
 class MriValidation:
-    """`subjects` has a row of scores for each, and `widths` a row for each risk."""
+    """`subjects` has a row of scores for each, and `widths` a row for each risk.
+
+    `lesions` and `more_subjects` are for the γ that was asked for, or the nearest that has a λ.
+    """
 
     terms: RiskSettings
     subjects: list[Json] = field(default_factory=list)
     examples: list[Scored] = field(default_factory=list)
     splits: list[Splits] = field(default_factory=list)
     widths: list[Json] = field(default_factory=list)
+    lesions: list[Json] = field(default_factory=list)
+    more_subjects: list[Json] = field(default_factory=list)
 
     def mean(self, key: str) -> float:
         return float(np.mean([row[key] for row in self.subjects]))
@@ -75,6 +82,7 @@ def validate(
     replace(terms, gamma=max(terms.gamma, *GAMMAS)).check_count(len(subject_files(folder)) - 1)
     found, gammas = MriValidation(terms), sorted({*GAMMAS, terms.gamma})
     curves: dict[str, list[Array]] = {"subject": [], "slice": [], "constant": []}
+    lesions: list[Trial] = []
     for one in scored_subjects(trained, folder, terms, seed, progress):
         image = one.estimate.image.values
         curves["subject"].append(loss_curve(one.ratios[one.region]))
@@ -83,6 +91,7 @@ def validate(
         over_signal = np.abs(image - one.reference)[one.region] / image[one.region].mean()
         curves["constant"].append(loss_curve(over_signal, WIDTHS))
         found.subjects.append(_scores(one))
+        lesions += trials(trained, one.subject, terms, seed)
         found.examples = [*found.examples, one][:EXAMPLES]
     rng = np.random.default_rng(seed)
     for unit in CALIBRATING:
@@ -94,11 +103,17 @@ def validate(
         own = factor * found.mean("error_over_signal")
         widths = {"width_over_signal": 2 * own, "constant_width_over_signal": 2 * constant}
         found.widths.append({"risk": gamma, **widths, "shorter_by": 1 - own / constant})
+    usable = [own for own in found.splits if own.unit == "subject" and len(own.lambdas)]
+    if own_splits := min(usable, key=lambda own: abs(own.gamma - terms.gamma), default=None):
+        factor, at = float(np.median(own_splits.lambdas)), replace(terms, gamma=own_splits.gamma)
+        table, count = np.array(curves["subject"]), own_splits.calibrating
+        found.more_subjects = with_more_subjects(table, LAMBDAS, at, count, factor)
+        found.lesions = lesion_rows(lesions, factor)
     return found
 
 
 def _scores(one: Scored) -> Json:
-    image, error = one.estimate.image.values, one.estimate.error.values[one.region]
+    image, error = one.estimate.image.values, one.error[one.region]
     residual = blurred_residual(image, one.reference)[one.region]
     return {
         "simulated": one.subject.is_simulated,

@@ -5,7 +5,8 @@ import slicer
 from Testing.gui.steps import (
     finish,
 )
-from Testing.support import voxels
+from Testing.mri.test_raw_files import CENTRE_MM, OBLIQUE, SPOT_MM, write_mrd
+from Testing.support import run, voxels
 
 
 def values(panel, role):
@@ -61,3 +62,23 @@ def test_kspace_becomes_an_overlay_whose_gamma_changes_at_once(host, panel, mri_
     host.scene.ReadFromMRB(str(tmp_path / "scene.mrb"))
     ui.gammaSpinBox.value = 0.25
     assert values(panel, "uncertainty").sum() == pytest.approx(wide)
+
+
+def test_an_oblique_case_is_shown_in_its_place_and_plane_in_a_saved_scene_too(
+    host, panel, mri_clinic, tmp_path
+):
+    case, result = write_mrd(tmp_path / "scan.h5", OBLIQUE), tmp_path / "result"
+    run("mri", "bound", mri_clinic.model, mri_clinic.calibration, case, "--out", result)
+    panel.mri.open(result)
+    view = host.scene.GetSingletonNode("Red", "vtkMRMLSliceNode").GetSliceToRAS()
+    normal = slicer.util.arrayFromVTKMatrix(view)[:3, 2] * [-1, -1, 1]
+    assert abs(normal @ OBLIQUE[:, 2]) == pytest.approx(1)
+
+    host.scene.WriteToMRB(str(tmp_path / "scene.mrb"))
+    host.scene.Clear(False)
+    host.scene.ReadFromMRB(str(tmp_path / "scene.mrb"))
+    panel.ui.gammaSpinBox.value = 0.5
+    image, to_ras = values(panel, "reconstruction").T, slicer.util.vtkMatrixFromArray(np.eye(4))
+    panel.mri.node("upper").GetIJKToRASMatrix(to_ras)
+    place = to_ras.MultiplyPoint([*np.unravel_index(image.argmax(), image.shape), 1])[:3]
+    np.testing.assert_allclose(place, (CENTRE_MM + OBLIQUE @ SPOT_MM) * [-1, -1, 1], atol=0.01)

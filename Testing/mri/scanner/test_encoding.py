@@ -5,10 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sigpy.mri.linop import Sense
 
-from ConformalBoundsLib.mri.scanner import masks, simulation
-from ConformalBoundsLib.mri.scanner.acquisition import espirit_maps
+from ConformalBoundsLib.mri.scanner import masks
 from ConformalBoundsLib.mri.scanner.encoding import Encoding
-from ConformalBoundsLib.mri.scanner.phantom import head
 from ConformalBoundsLib.mri.settings import MASK_KINDS, Sampling
 
 kinds, seeds = st.sampled_from(MASK_KINDS), st.integers(0, 10**6)
@@ -27,25 +25,21 @@ def problem(seed, kind):
 
 
 @given(seeds, kinds)
-def test_the_operator_is_sigpys_and_its_adjoint_is_one(seed, kind):
-    encoding, image, kspace = problem(seed, kind)
-    theirs = Sense(encoding.maps[0].numpy())(image[0].numpy()) * encoding.mask.numpy()
-    np.testing.assert_allclose(encoding.forward(image)[0], theirs, atol=1e-4)
-    left, right = (
-        (a.conj() * b).sum().item()
-        for a, b in ((encoding.forward(image), kspace), (image, encoding.adjoint(kspace)))
-    )
-    assert left == pytest.approx(right, rel=1e-3, abs=1e-2)
-    np.testing.assert_allclose(
-        encoding.normal(image), encoding.adjoint(encoding.forward(image)), atol=2e-4
-    )
+def test_the_operator_is_sigpys(seed, kind):
+    encoding, image, _ = problem(seed, kind)
+    sense = Sense(encoding.maps[0].numpy())
+    theirs = sense.H(sense(image[0].numpy()) * encoding.mask.numpy())
+    np.testing.assert_allclose(encoding.normal(image)[0], theirs, atol=2e-4)
 
 
 def test_the_solver_reaches_a_point_where_the_loss_is_flat():
-    encoding, prior, kspace = problem(0, "random")
-    image = encoding.solve(encoding.adjoint(kspace), prior, 0.5, 40).requires_grad_()
-    loss = (encoding.forward(image) - encoding.mask * kspace).abs().square().sum()
-    (loss + 0.5 * (image - prior).abs().square().sum()).backward()
+    encoding, prior, coils = problem(0, "random")
+    freedom = torch.rand(*prior.shape, 2, generator=torch.Generator().manual_seed(0)) + 0.5
+    image = encoding.solve(encoding.combined(encoding.sampled(coils)), prior, 0.5, 80, freedom)
+    image.requires_grad_()
+    kspace = torch.fft.fft2(encoding.maps * image[:, None] - coils, norm="ortho")
+    misfit = (torch.fft.ifftshift(encoding.mask) * kspace).abs().square().sum()
+    (misfit + 0.5 * (torch.view_as_real(image - prior) / freedom).square().sum()).backward()
     assert image.grad.abs().max() < 1e-3
 
 
@@ -58,8 +52,8 @@ def test_a_mask_has_its_acceleration_and_is_recognised(seed, kind, acceleration,
     assert masks.centre_width(mask) >= 6
 
 
-def test_espirit_finds_the_coils_that_made_the_data():
-    rng, image = np.random.default_rng(0), head(0).values[..., 1].T
-    maps = simulation.coil_maps(image.shape, rng)
-    found = espirit_maps(simulation.simulated_kspace(image, maps, 0.2, rng), 20)
-    assert np.abs((found.conj() * maps).sum(axis=0))[image > 50].mean() > 0.99
+def test_the_edge_that_partial_fourier_leaves_counts_as_zeros_and_a_chance_gap_does_not():
+    lines = np.arange(200)[None]
+    assert (masks.with_empty_edges(mask := (lines % 4 == 0) & (lines > 8)) == mask).all()
+    found = masks.with_empty_edges(mask := (lines % 4 == 0) & (lines > 50))
+    assert found[0, :48].all() and (found == mask)[0, 48:].all()

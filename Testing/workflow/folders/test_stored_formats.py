@@ -67,25 +67,14 @@ def test_steered_volumes_are_still_current(tmp_path):
     )
 
 
-def test_an_mri_model_and_its_calibration_give_the_result_that_they_gave(tmp_path):
+def test_an_mri_result_and_its_calibration_open_and_its_model_must_be_trained_again(tmp_path):
     shutil.unpack_archive(STORED / "mri-0.2.0.zip", tmp_path)
     stored = json.loads((tmp_path / "result/mri-result.json").read_bytes())["intervals"]
-    for case in ("case.nrrd", "result"):
-        found = run(
-            "mri",
-            "bound",
-            tmp_path / "model",
-            tmp_path / "calibration.json",
-            tmp_path / case,
-            "--out",
-            tmp_path / "new",
-            "--replace",
-        )
-        assert found["lambda"] == stored["lambda"]
-        # If this fails for the case, raise REVISION in workflow/mri/models.py.
-        np.testing.assert_allclose(
-            voxels(found["upper"]), voxels(tmp_path / "result/upper.nrrd"), atol=0.1
-        )
+    bound = "mri", "bound", tmp_path / "model", tmp_path / "calibration.json"
+    found = run(*bound, tmp_path / "result", "--out", tmp_path / "new")
+    assert found["lambda"] == stored["lambda"] and found["risk"] == stored["risk"]
+    np.testing.assert_array_equal(voxels(found["upper"]), voxels(tmp_path / "result/upper.nrrd"))
+    assert "Train again" in refusal(*bound, tmp_path / "case.nrrd", "--out", tmp_path / "other")
 
 
 def test_a_released_study_is_made_again_on_its_own_scans_when_asked(tmp_path, in_process):

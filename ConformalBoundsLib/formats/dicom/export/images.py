@@ -17,16 +17,21 @@ from ConformalBoundsLib.formats.dicom.export.instances import (
 )
 from ConformalBoundsLib.volume import Array, Grid, Volume
 
+LPS_AXES = np.eye(3)
+STORAGE = {"CT": uid.CTImageStorage, "MR": uid.MRImageStorage}
 UNKNOWN_IN_MR = (
-    *("Laterality", "PatientPosition", "ScanOptions", "MRAcquisitionType"),
-    *("RepetitionTime", "EchoTime", "EchoTrainLength"),
+    "ScanOptions",
+    "MRAcquisitionType",
+    "RepetitionTime",
+    "EchoTime",
+    "EchoTrainLength",
 )
 
 
-def _plane(grid: Grid, z_mm: float) -> dict[str, Any]:
+def _plane(grid: Grid, z_mm: float, axes: Array = LPS_AXES) -> dict[str, Any]:
     return {
-        "ImagePositionPatient": decimals([*grid.origin_mm[:2], z_mm]),
-        "ImageOrientationPatient": [1, 0, 0, 0, 1, 0],
+        "ImagePositionPatient": decimals(axes @ [*grid.origin_mm[:2], z_mm]),
+        "ImageOrientationPatient": decimals(axes.T[:2].ravel()),
         "PixelSpacing": decimals(grid.spacing_mm[1::-1]),
         "SliceThickness": decimals(grid.spacing_mm[2:])[0],
     }
@@ -37,51 +42,48 @@ def _set_pixels(dataset: Dataset, values: Array, dtype: type) -> None:
     dataset.set_pixel_data(pixels, "MONOCHROME2", 16, generate_instance_uid=False)
 
 
-def ct_slices(image: Volume, labelling: Labelling) -> Iterator[Dataset]:
+def _slices(
+    image: Volume, labelling: Labelling, modality: str, slope: float, axes: Array, **own: Any
+) -> Iterator[Dataset]:
+    """Pixels are stored in 16 bits. The rescale slope gives back the image's own units."""
     series = uid.generate_uid()
     for index, z_mm in enumerate(image.grid.centres_mm(2)):
         dataset = instance(
             labelling,
-            "CT",
-            uid.CTImageStorage,
+            modality,
+            STORAGE[modality],
             series,
-            ImageType=["DERIVED", "SECONDARY", "AXIAL"],
             ImageComments=labelling.comment,
             InstanceNumber=index + 1,
             Laterality="",
-            PatientPosition=labelling.patient_position,
-            KVP="",
-            AcquisitionNumber="",
             RescaleIntercept=0,
-            RescaleSlope=1,
-            **_plane(image.grid, z_mm),
+            RescaleSlope=f"{slope:.6g}",
+            **own,
+            **_plane(image.grid, z_mm, axes),
         )
-        _set_pixels(dataset, image.values[..., index], np.int16)
+        _set_pixels(dataset, image.values[..., index] / slope, np.int16)
         yield dataset
 
 
-def write_mr_series(folder: Path, image: Volume, labelling: Labelling) -> None:
-    """Pixels are stored in 16 bits. The rescale slope gives back the image's own units."""
+def ct_slices(image: Volume, labelling: Labelling) -> Iterator[Dataset]:
+    own = {"ImageType": ["DERIVED", "SECONDARY", "AXIAL"], "KVP": "", "AcquisitionNumber": ""}
+    position = labelling.patient_position
+    return _slices(image, labelling, "CT", 1, LPS_AXES, PatientPosition=position, **own)
+
+
+def write_mr_series(folder: Path, image: Volume, axes: Array, labelling: Labelling) -> None:
+    """The grid's point p lies at `axes` · p in the patient."""
     folder.mkdir()
-    series, slope = uid.generate_uid(), float(f"{np.abs(image.values).max() / 32000:.6g}")
-    for index, z_mm in enumerate(image.grid.centres_mm(2)):
-        dataset = instance(
-            labelling,
-            "MR",
-            uid.MRImageStorage,
-            series,
-            ImageType=["DERIVED", "SECONDARY", "OTHER"],
-            ImageComments=labelling.comment,
-            InstanceNumber=index + 1,
-            ScanningSequence="RM",
-            SequenceVariant="NONE",
-            RescaleIntercept=0,
-            RescaleSlope=f"{slope:.6g}",
-            **dict.fromkeys(UNKNOWN_IN_MR, ""),
-            **_plane(image.grid, z_mm),
-        )
-        _set_pixels(dataset, image.values[..., index] / slope, np.int16)
-        dataset.save_as(folder / f"MR-{index + 1:03d}.dcm", enforce_file_format=True)
+    slope = float(f"{np.abs(image.values).max() / 32000:.6g}")
+    own = {
+        "ImageType": ["DERIVED", "SECONDARY", "OTHER"],
+        "PatientPosition": labelling.identity.get("PatientPosition", ""),
+        "ScanningSequence": "RM",
+        "SequenceVariant": "NONE",
+        **dict.fromkeys(UNKNOWN_IN_MR, ""),
+    }
+    for number, dataset in enumerate(_slices(image, labelling, "MR", slope, axes, **own), 1):
+        dataset.save_as(folder / f"MR-{number:03d}.dcm", enforce_file_format=True)
 
 
 def rtdose(dose_gy: Volume, plan: Dataset, labelling: Labelling) -> Dataset:

@@ -1,0 +1,1 @@
+"""MRI subjects from their files. `subjects.py` chooses the reader."""

@@ -1,0 +1,1 @@
+"""What a scanner would give for a magnitude image: other anatomy, phase, coils and noise."""
