@@ -10,17 +10,14 @@ from pathlib import Path
 from ConformalBoundsLib.formats.placement import Placement, in_own_order
 from ConformalBoundsLib.volume import Array
 
-try:
-    from isal.isal_zlib import compress
-except ImportError:  # in Slicer's own process
-    from zlib import compress
-
 GZIP = 31
 TYPE_NAMES = {"float32": "float", "float64": "double"}  # NRRD knows numpy's names for integers
 
 
 def write_nrrd(path: Path, values: Array, placement: Placement, fields: Mapping[str, str]) -> None:
     """Write voxels given as [i, j, k] or [component, i, j, k]."""
+    from isal.isal_zlib import compress  # Slicer's own process only reads, and lacks it
+
     values = values[0] if values.ndim == 4 and len(values) == 1 else values
     components = values.ndim - 3
     lines = [
