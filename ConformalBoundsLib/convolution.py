@@ -14,7 +14,7 @@ from numpy.lib.stride_tricks import as_strided
 
 from ConformalBoundsLib.volume import Array
 
-GATHERED = 256
+GATHERED = 1024
 Layer = tuple[Array, Array]  # a kernel, [side, side, side, in, out], and its bias
 
 
@@ -93,5 +93,8 @@ def _correlate(
             rows = slice(start, min(start + GATHERED, count))
             take(rows, windows[rows].reshape(-1, len(taps)) @ taps + bias)
 
+    own, *others = np.array_split(np.arange(0, count, GATHERED), threads)
     with ThreadPoolExecutor(threads) as pool:
-        list(pool.map(work, np.array_split(np.arange(0, count, GATHERED), threads)))
+        waiting = pool.map(work, others)
+        work(own)
+        list(waiting)

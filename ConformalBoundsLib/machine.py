@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 CGROUP = Path("/sys/fs/cgroup")
-M_TRIM_THRESHOLD, M_MMAP_THRESHOLD, M_ARENA_MAX = -1, -3, -8  # glibc's
+M_TRIM_THRESHOLD, M_MMAP_MAX, M_ARENA_MAX = -1, -4, -8  # glibc's
 
 
 def _numbers(*names: str) -> list[int]:
@@ -48,8 +48,8 @@ def one_blas_thread() -> Iterator[None]:
 def reuse_freed_memory() -> None:
     """Have glibc keep freed arrays for the next ones. New pages are slow to get."""
     if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
-        mallopt(M_TRIM_THRESHOLD, 256 << 20)
-        mallopt(M_MMAP_THRESHOLD, 32 << 20)
+        mallopt(M_TRIM_THRESHOLD, 512 << 20)
+        mallopt(M_MMAP_MAX, 0)
         mallopt(M_ARENA_MAX, 1)
 
 

@@ -72,7 +72,7 @@ def main():
     baseline = measure_baseline(group, ALPHA, out / "pixel-wise", silent)
     others = [
         {UNCALIBRATED: run_trial(cases, cases, [], ALPHA, UNCALIBRATED)}
-        | baseline.trials(metric, cases)
+        | baseline.trials(metric, cases, list(range(len(cases.truths))))
         for metric, cases in cohorts.items()
     ]
     for name in others[0]:

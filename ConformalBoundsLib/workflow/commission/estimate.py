@@ -7,8 +7,8 @@ from ConformalBoundsLib.workflow.protocol.settings import Protocol
 
 TRUTH_SECONDS, MEASURING_SECONDS, STATION_SECONDS = 1.2, 0.3, 0.5
 IMAGER_STATION_SECONDS = 2.0  # to simulate its physics, and to correct it
-# At 5 mm: the part of a fit that a scan's samples share, and each sample's own
-COMMON_FIT_SECONDS, OWN_FIT_SECONDS = 0.45, 0.19
+# At 5 mm: a scan's best image, and what each sample's size adds to drawing and measuring it
+BEST_IMAGE_SECONDS, SAMPLE_SECONDS = 0.55, 0.07
 CLEAN_FIT = 1.7  # an imager's scan has little noise, and takes so many times as long
 
 
@@ -20,7 +20,7 @@ def cpu_seconds(protocol: Protocol) -> float:
     """For one patient."""
     samples, imager = protocol.ensemble.samples, protocol.imager
     scans = samples if protocol.ensemble.kind == "repeat-scan" else 1
-    fitting = _voxels(protocol) * (scans * COMMON_FIT_SECONDS + samples * OWN_FIT_SECONDS)
+    fitting = _voxels(protocol) * (scans * BEST_IMAGE_SECONDS + samples * SAMPLE_SECONDS)
     scanning = scans * STATION_SECONDS
     if imager.name:
         fitting, scanning = (
