@@ -54,20 +54,20 @@ class Adaptive(nn.Module):
             image = measured.encoding.solve(start, guess, weight, self._solver_steps, freedom)
         assert state is not None
         shape, coils = image.shape[1:], measured.encoding.maps * image[:, None]
-        magnitude, level = self._finished(measured, image, unfolded(self.summary(state), *shape))
+        summary = unfolded(self.summary(state), *shape)
+        magnitude, level = self._finished(measured, image, coils, summary)
         features = [unfolded(state, *shape), found * 2, _parts(image - guess) * 30, _parts(image)]
         features = [own.permute(0, 3, 1, 2) for own in (*features, level[..., None])]
         return Reconstruction(magnitude, coils, features, 0.02 * level.clamp(-4, 4).exp())
 
     def _finished(
-        self, measured: Measured, image: Tensor, summary: Tensor
+        self, measured: Measured, image: Tensor, coils: Tensor, summary: Tensor
     ) -> tuple[Tensor, Tensor]:
         """The magnitude, and the logarithm of its doubt.
 
         A full scan's image also has its coils' noise, and whatever signal the maps miss.
         The sampled part of both is known, and the rest adds about as much power for each sample.
         """
-        coils = measured.encoding.maps * image[:, None]
         with torch.no_grad():
             left = measured.coils - measured.encoding.sampled(coils)
             share = measured.encoding.mask.float().mean()

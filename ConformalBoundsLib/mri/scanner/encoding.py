@@ -5,13 +5,14 @@ Samples are held as zero-filled coil images, Fᴴ y. Where whole lines are sampl
 is a problem of its own.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import torch
 from torch import Tensor, fft
+from torch.nn import functional
 
 PLANE = (-2, -1)
 TINY = 1e-12  # added only to divisors, so that a slice stops changing once it is solved
@@ -72,6 +73,13 @@ class Encoding:
 def power(values: Tensor) -> Tensor:
     """|z|², which is several times faster than `abs`."""
     return values.real.square() + values.imag.square()
+
+
+def resized(maps: Tensor, shape: Sequence[int]) -> Tensor:
+    """Smooth complex maps, (coils, rows, columns), on another grid with the same corners."""
+    parts = torch.view_as_real(maps).permute(0, 3, 1, 2).contiguous()
+    fine = functional.interpolate(parts, shape, mode="bicubic", align_corners=True)
+    return torch.complex(fine[:, 0], fine[:, 1])
 
 
 def unit(coils: Tensor) -> Tensor:

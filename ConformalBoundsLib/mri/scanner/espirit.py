@@ -8,9 +8,8 @@ eigenvectors are found on a coarse grid, since they are smooth.
 
 import torch
 from torch import Tensor
-from torch.nn import functional
 
-from ConformalBoundsLib.mri.scanner.encoding import unit
+from ConformalBoundsLib.mri.scanner.encoding import resized, unit
 from ConformalBoundsLib.mri.scanner.masks import middle
 
 KERNEL, GRID, POWERS = 4, 40, 8
@@ -35,9 +34,7 @@ def coil_maps(kspace: Tensor, centre: int, is_lines: bool, noise: float) -> Tens
     found = unit(start)
     for _ in range(POWERS):
         found = (operator * found).sum(dim=1)
-    parts = torch.view_as_real(_with_phase_of(start, found)).permute(0, 3, 1, 2).contiguous()
-    fine = functional.interpolate(parts, shape, mode="bicubic", align_corners=True)
-    return _with_phase_of(coarse, torch.complex(fine[:, 0], fine[:, 1]))
+    return _with_phase_of(coarse, resized(_with_phase_of(start, found), shape))
 
 
 def _with_phase_of(images: Tensor, maps: Tensor) -> Tensor:

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 from numpy.random import Generator
-from torch.nn import functional
 
+from ConformalBoundsLib.mri.scanner.encoding import resized
 from ConformalBoundsLib.mri.scanner.fourier import to_kspace
 from ConformalBoundsLib.mri.simulation import fields
 from ConformalBoundsLib.mri.simulation.fields import Shape, log_uniform, turned
@@ -64,9 +64,7 @@ def _loop_fields(shape: Shape, coils: int, rng: Generator) -> Array:
     field = (3 * along * offset + facing * (3 * radius**2 - squares)) * squares**-2.5
     delay = rng.uniform(0, 2) * np.sqrt(squares) + rng.uniform(0, 2 * np.pi, angles.shape)
     field = field.conj() * np.exp(1j * delay + rng.normal(0, 0.15, angles.shape))
-    parts = torch.view_as_real(torch.tensor(field, dtype=torch.complex64)).permute(0, 3, 1, 2)
-    fine = functional.interpolate(parts.contiguous(), shape, mode="bicubic", align_corners=True)
-    return torch.complex(fine[:, 0], fine[:, 1]).numpy()
+    return resized(torch.tensor(field, dtype=torch.complex64), shape).numpy()
 
 
 def with_phase(magnitude: Array, bright: float, rng: Generator) -> Array:

@@ -74,19 +74,21 @@ def _dose_moves(
     """The beams follow the chest wall, the top of the lung and the heart."""
     near = blurred(dose_gy.values, dose_gy.grid, 12)
     hot = ramp(near, 0.1 * near.max(), 0.4 * near.max())
-    warm = ramp(near, 0.02 * near.max(), 0.15 * near.max())
     outward = _outward(contours[lung])
     sideways, _, up, down = _facings(outward)
-    parts = [hot * (1 - up - sideways), hot * sideways, up, (1 - hot) * down]
-    fields = [outward * part for part in parts] + [_outward(contours[HEART]) * warm]
-    if metric.structure in contours and metric.structure not in (lung, HEART):
-        fields.append(_outward(contours[metric.structure]))
+    fields = [outward * part for part in (hot * (1 - up - sideways), hot * sideways, up)]
+    heart = _outward(contours[HEART])
     if metric.structure == HEART:
         # Its highest doses lie in one small part, and depend on the lung and skin beside that.
         distance_mm = _from_hottest_mm(contours[HEART], dose_gy)
         narrow, wide = (np.exp(-0.5 * (distance_mm / mm) ** 2) for mm in HOT_SPOT_MM)
-        fields[3:] = [_outward(contours[HEART]) * part for part in (narrow, 1 - narrow)]
+        fields += [heart * narrow, heart * (1 - narrow)]
         fields += [outward * wide, _outward(contours[BODY]) * wide]
+    else:
+        warm = ramp(near, 0.02 * near.max(), 0.15 * near.max())
+        fields += [outward * ((1 - hot) * down), heart * warm]
+        if metric.structure in contours and metric.structure != lung:
+            fields.append(_outward(contours[metric.structure]))
     return [Move(DOSE_UNIT_MM * field) for field in fields]
 
 
