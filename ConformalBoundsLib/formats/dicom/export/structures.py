@@ -1,10 +1,11 @@
 """An RTSTRUCT."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import contourpy
 import numpy as np
-from pydicom import Dataset, uid
+from pydicom import DataElement, Dataset, uid
 
 from ConformalBoundsLib.anatomy.structures import BODY, COLOURS, TARGET
 from ConformalBoundsLib.formats.dicom.export.instances import (
@@ -62,11 +63,7 @@ def rtstruct(
     )
     rois = {name: (_kind(name), _contours(own, grid, slices)) for name, own in structures.items()}
     for number, point_mm in enumerate(isocentres_mm, start=1):
-        point = item(
-            ContourGeometricType="POINT",
-            NumberOfContourPoints=1,
-            ContourData=[f"{mm:.3f}" for mm in point_mm],
-        )
+        point = _contour(np.array([point_mm]), "POINT")
         rois[ISOCENTRE if number == 1 else f"{ISOCENTRE} {number}"] = "ISOCENTER", [point]
     for number, (name, (kind, contours)) in enumerate(rois.items(), start=1):
         colour = [round(255 * part) for part in COLOURS.get(name, (0.6, 0.6, 0.6))]
@@ -90,14 +87,21 @@ def _kind(name: str) -> str:
     return {BODY: "EXTERNAL", TARGET: "PTV"}.get(name, "ORGAN")
 
 
+def _contour(points_mm: Array, kind: str, **more: Any) -> Dataset:
+    """The numbers go in as finished text, since pydicom is slow to check each of them."""
+    contour = item(ContourGeometricType=kind, NumberOfContourPoints=len(points_mm), **more)
+    text = "\\".join(["%.3f"] * points_mm.size) % tuple(points_mm.ravel().tolist())
+    contour.add(DataElement("ContourData", "DS", text, already_converted=True))
+    return contour
+
+
 def _contours(structure: Volume, grid: Grid, slices: list[Dataset]) -> list[Dataset]:
     shares = structure.resampled(grid, outside=0).values
     return [
-        item(
+        _contour(
+            np.insert(outline, 2, z_mm, axis=1),
+            "CLOSED_PLANAR",
             ContourImageSequence=[reference(ct)],
-            ContourGeometricType="CLOSED_PLANAR",
-            NumberOfContourPoints=len(outline),
-            ContourData=[f"{mm:.3f}" for x, y in outline.tolist() for mm in (x, y, z_mm)],
         )
         for index, (ct, z_mm) in enumerate(zip(slices, grid.centres_mm(2), strict=True))
         for outline in _outlines(shares[..., index], grid)
