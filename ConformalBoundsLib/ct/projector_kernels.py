@@ -1,8 +1,9 @@
 """Joseph's projector and its exact transpose, for the CPU.
 
 Why it is fast: all the rays of one detector column share one path in the x-y plane, and z is the
-contiguous axis. So a step along that path adds two whole z columns, which vectorises. Only the
-stretch from z to detector rows is scalar work, and `group` neighbouring steps may share one.
+contiguous axis. So a step along that path adds two whole z columns, which vectorises. The stretch
+from z to detector rows costs more, and `group` neighbouring steps may share one. Its arithmetic
+vectorises too. What is left is one copy for each row, of two floats as one 64-bit word.
 
 Frames are in voxel indices: the source, pixel [0, 0], a step in u and a step in v.
 """
@@ -15,8 +16,10 @@ from numba import njit, prange
 from ConformalBoundsLib.volume import Array
 
 _inline = njit(inline="always", fastmath=True, error_model="numpy")
-_kernel = njit(parallel=True, fastmath=True, cache=True, error_model="numpy")
+_kernel = njit(parallel=True, nogil=True, fastmath=True, cache=True, error_model="numpy")
 Path = tuple[int, float, float, float, float]
+Rows = tuple[int, int]
+Scratch = tuple[Array, Array, Array, Array]
 
 PAD = 2  # zeros on each side of a z column, so that the stretch needs no bounds test
 
@@ -63,12 +66,29 @@ def _step_lengths(out: Array, frame: Array, column: int, spacing: Array, share: 
 
 
 @_inline
-def _stretch(frame: Array, share: float, depth: int, rows: int) -> tuple[int, int, float, float]:
-    """The rows that meet the volume, and the padded z index a + b·row that they meet it at."""
+def _scratch(depth: int, rows: int) -> Scratch:
+    """Each row's z index and its share of the next; then two values for each row, and each z."""
+    cells, shares = np.empty(rows, np.uint32), np.empty(rows, np.float32)
+    return (
+        cells,
+        shares,
+        np.empty(2 * rows, np.float32),
+        np.empty(2 * (depth + 2 * PAD), np.float32),
+    )
+
+
+@_inline
+def _stretch(frame: Array, share: float, depth: int, cells: Array, shares: Array) -> Rows:
+    """The first of the rows that meet the volume, and their count. `cells` gets their padded z."""
     start = frame[0, 2] + share * (frame[1, 2] - frame[0, 2])
     slope = share * frame[3, 2]
-    first, stop = _between(start, slope, -1.0, depth, rows)
-    return first, stop, start + PAD, slope
+    first, stop = _between(start, slope, -1.0, depth, len(cells))
+    lowest = np.float32(start + PAD + slope * first)
+    for row in range(stop - first):
+        height = lowest + np.float32(slope) * np.float32(np.int32(row))
+        cells[row] = np.int32(height)
+        shares[row] = height - np.float32(np.int32(height))
+    return first, max(stop - first, 0)
 
 
 @_kernel
@@ -81,6 +101,8 @@ def forward(volume: Array, frames: Array, spacing: Array, group: int, out: Array
         frame, line = frames[view], out[view, column]
         padded = np.zeros(depth + 2 * PAD, np.float32)
         total = padded[PAD:]
+        cells, shares, by_row, by_cell = _scratch(depth, rows)
+        row_pairs, cell_pairs = by_row.view(np.uint64), by_cell.view(np.uint64)
         line[:] = 0
         major, minor0, minor1, share0, share1 = _path(frame, column)
         width = volume.shape[1 - major]
@@ -96,18 +118,18 @@ def forward(volume: Array, frames: Array, spacing: Array, group: int, out: Array
                 for z in range(depth):
                     total[z] += a * volume[xa, ya, z] + b * volume[xb, yb, z]
             share = share0 + share1 * (base + (group - 1) / 2)
-            low, high, start, slope = _stretch(frame, share, depth, rows)
-            for row in range(np.uint32(low), np.uint32(max(low, high))):
-                height = np.float32(start) + np.float32(slope) * np.float32(row)
-                k = np.uint32(np.int32(height))
-                below = padded[k]
-                line[row] += below + (height - np.float32(k)) * (padded[k + np.uint32(1)] - below)
+            low, count = _stretch(frame, share, depth, cells, shares)
+            for k in range(len(padded) - 1):
+                by_cell[2 * k], by_cell[2 * k + 1] = padded[k], padded[k + 1] - padded[k]
+            for row in range(count):
+                row_pairs[row] = cell_pairs[cells[row]]
+            for row in range(count):
+                line[np.uintp(low + row)] += by_row[2 * row] + shares[row] * by_row[2 * row + 1]
             for z in range(depth):
                 total[z] = 0
-        lengths = np.empty(rows, np.float32)
-        _step_lengths(lengths, frame, column, spacing, share1)
+        _step_lengths(shares, frame, column, spacing, share1)
         for row in range(rows):
-            line[row] *= lengths[row]
+            line[row] *= shares[row]
 
 
 @_kernel
@@ -124,9 +146,9 @@ def adjoint(
     for slab in prange(slabs):
         left = np.int64(slab) * out.shape[0] // slabs
         right = (np.int64(slab) + 1) * out.shape[0] // slabs
-        padded = np.zeros(depth + 2 * PAD, np.float32)
-        total = padded[PAD:]
-        line = np.empty(rows, np.float32)
+        total, line = np.empty(depth, np.float32), np.empty(rows, np.float32)
+        cells, shares, by_row, by_cell = _scratch(depth, rows)
+        row_pairs, cell_pairs = by_row.view(np.uint64), by_cell.view(np.uint64)
         for task in range(views * columns):
             view, column = task // columns, task % columns
             frame = frames[view]
@@ -141,20 +163,23 @@ def adjoint(
             for row in range(rows):
                 line[row] *= projections[view, column, row]
             for base in range(first - first % group, stop, group):
-                for z in range(depth + 2 * PAD):
-                    padded[z] = 0
                 share = share0 + share1 * (base + (group - 1) / 2)
-                low, high, start, slope = _stretch(frame, share, depth, rows)
-                # Rows three apart seldom share a voxel, so the additions need not wait in turn.
-                for phase in range(3):
-                    for row in range(
-                        np.uint32(low + phase), np.uint32(max(low, high)), np.uint32(3)
-                    ):
-                        height = np.float32(start) + np.float32(slope) * np.float32(row)
-                        k = np.uint32(np.int32(height))
-                        above = (height - np.float32(k)) * line[row]
-                        padded[k] += line[row] - above
-                        padded[k + np.uint32(1)] += above
+                low, count = _stretch(frame, share, depth, cells, shares)
+                for row in range(count):
+                    value = line[np.uintp(low + row)]
+                    by_row[2 * row + 1] = above = shares[row] * value
+                    by_row[2 * row] = value - above
+                for z in range(depth):
+                    total[z] = 0
+                # Rows so far apart never share a z index, so one copy cannot overwrite another.
+                apart = int(min(1.01 / abs(share * frame[3, 2]), count)) + 1
+                for phase in range(apart):
+                    for k in range(len(by_cell)):
+                        by_cell[k] = 0
+                    for row in range(np.uint32(phase), np.uint32(count), np.uint32(apart)):
+                        cell_pairs[cells[row]] = row_pairs[row]
+                    for z in range(depth):
+                        total[z] += by_cell[2 * (z + PAD)] + by_cell[2 * (z + PAD) - 1]
                 for step in range(max(base, first), min(base + group, stop)):
                     position = minor0 + minor1 * step
                     near = math.floor(position)

@@ -11,7 +11,7 @@ from numba import njit, prange
 
 from ConformalBoundsLib.volume import Array
 
-_kernel = njit(parallel=True, fastmath=True, cache=True, error_model="numpy")
+_kernel = njit(parallel=True, nogil=True, fastmath=True, cache=True, error_model="numpy")
 BLOCK = 4096
 
 
