@@ -12,7 +12,7 @@ from ConformalBoundsLib.mri.scanner.subject import Subject
 from ConformalBoundsLib.mri.simulation.anatomy import bright_tissue
 from ConformalBoundsLib.volume import Array
 
-TISSUE_ABOVE, GAP_PIXELS = 0.3, 3
+BRIGHT_ABOVE, GAP_PIXELS = 0.3, 3
 
 
 class Lesion(NamedTuple):
@@ -29,7 +29,7 @@ def with_lesions(subject: Subject, rng: np.random.Generator) -> tuple[Subject, A
     """One slice with each lesion that fits its tissue, and a volume of their numbers from 1."""
     (data,) = subject.data
     image = data if subject.is_simulated else root_sum_of_squares(data)
-    free, labels = image > TISSUE_ABOVE * bright_tissue(image), np.zeros(image.shape, int)
+    free, labels = image > BRIGHT_ABOVE * bright_tissue(image), np.zeros(image.shape, int)
     rows, columns = np.indices(image.shape)
     for number, lesion in enumerate(LESIONS, 1):
         radius = lesion.diameter_pixels / 2
