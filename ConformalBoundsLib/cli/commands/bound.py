@@ -1,5 +1,6 @@
 """`bound`: a new patient's intervals."""
 
+import os
 from pathlib import Path
 from typing import Any
 
@@ -65,6 +66,8 @@ def bound(
     **given: Any,
 ) -> None:
     """Give each metric's interval for a new patient."""
+    # Samples are measured while the next are drawn. A kernel's idle thread must give up its core.
+    os.environ.setdefault("OMP_WAIT_POLICY", "passive")
     from ConformalBoundsLib.workflow.bound.request import Request
     from ConformalBoundsLib.workflow.bound.run import bound as run
 

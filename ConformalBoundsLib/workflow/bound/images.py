@@ -1,5 +1,6 @@
 """Measuring a case that has images, and gathering its samples' values."""
 
+from collections.abc import Callable, Iterator
 from dataclasses import asdict, replace
 from pathlib import Path
 
@@ -49,12 +50,17 @@ def measured_case(
         check_structures(placed, protocol)
         treatment.copy_into(folder.treatment)
     progress("Input", 1, 1)
-    tasks = source.prepare(folder)
-    if not is_kept:
-        tasks.pop(Role.AS_MEASURED, None)  # it is only for looking at
-    with case_executor(measurer.protocol, len(tasks), source.is_ready) as executor:
-        outcomes = run_all(executor, list(tasks.values()), "Samples", progress)
-    records = dict(zip(tasks, outcomes, strict=True))
+    keys: list[ImageKey] = []
+
+    def tasks() -> Iterator[Callable[[], Measurements]]:
+        for key, task in source.prepare(folder):
+            if is_kept or key != Role.AS_MEASURED:  # it is only for looking at
+                keys.append(key)
+                yield task
+
+    with case_executor(measurer.protocol, source.samples + 1, source.is_ready) as executor:
+        outcomes = run_all(executor, tasks(), "Samples", progress)
+    records = dict(zip(keys, outcomes, strict=True))
     records.pop(Role.AS_MEASURED, None)
     if truth := folder.record(Role.TRUTH):
         records[Role.TRUTH] = truth

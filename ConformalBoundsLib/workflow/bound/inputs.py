@@ -1,6 +1,6 @@
 """The cases of `bound` that have images. Each is checked against the protocol before any work."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -40,13 +40,13 @@ from ConformalBoundsLib.workflow.pipeline.tasks import (
 )
 from ConformalBoundsLib.workflow.protocol.fingerprint import Step, differences
 
-Tasks = dict[ImageKey, Callable[[], Measurements]]
+Tasks = Iterator[tuple[ImageKey, Callable[[], Measurements]]]
 MOST_HELD_BYTES = 500_000_000  # a larger ensemble waits on disk to be measured
 
 
 @dataclass(frozen=True)
 class ImageCase:
-    """`prepare` puts the tasks' inputs in a result's folder, and returns the tasks."""
+    """`prepare` puts the tasks' inputs in a result's folder, and gives each when it is ready."""
 
     digests: list[str]
     scan: str  # simulated, measured or unknown
@@ -75,17 +75,15 @@ def open_case(
 
     def tasks(folder: SampleFolder, scan: Scan, ct: Path | None = None) -> Tasks:
         write_scan(folder.scan, scan)
-        wanted: list[ImageKey] = [*numbers, Role.AS_MEASURED]
+        wanted: list[ImageKey] = [Role.AS_MEASURED, *numbers]
         made = reconstruct_tasks(folder, wanted, measurer, seed, ct)
         made = [replace(task, keeps_scan=True) for task in made]
-        found: Tasks = {}
         for _, number, image in reconstruct_here(made, progress):
             if len(wanted) * image.values.nbytes < MOST_HELD_BYTES:
-                found[number] = SampleTask(folder, number, measurer, image)
+                yield number, SampleTask(folder, number, measurer, image)
             else:
                 write_image(folder.image(number), image, sample=number)
-                found[number] = SampleTask(folder, number, measurer)
-        return found
+                yield number, SampleTask(folder, number, measurer)
 
     if kind == Input.SCAN:
         opened = open_scan(path, protocol, position=given.get("PatientPosition"))
@@ -140,10 +138,8 @@ def _reconstructions(path: Path, measurer: Measurer, given: Identity) -> ImageCa
             seen = from_mapping(FieldOfView(), origin["field_of_view"], ENSEMBLE)
 
     def tasks(folder: SampleFolder) -> Tasks:
-        return {
-            number: ReadyTask(folder, number, measurer, export, seen, merged(own, given))
-            for number, export in exports.items()
-        }
+        for number, export in exports.items():
+            yield number, ReadyTask(folder, number, measurer, export, seen, merged(own, given))
 
     return ImageCase(
         digests, kind, len(numbered(exports)), tasks, merged(own, given), seen=seen, is_ready=True

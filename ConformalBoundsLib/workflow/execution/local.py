@@ -8,7 +8,7 @@ import signal
 import sys
 import tempfile
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor, Future, ProcessPoolExecutor, ThreadPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import contextmanager
@@ -112,19 +112,19 @@ def local_executor(protocol: Protocol, most_tasks: int) -> Iterator[Executor]:
 
 
 def run_all(
-    executor: Executor, tasks: Sequence[Callable[[], Outcome]], stage: str, progress: Progress
+    executor: Executor, tasks: Iterable[Callable[[], Outcome]], stage: str, progress: Progress
 ) -> list[Outcome]:
-    """Every task's outcome, in the tasks' order. The first failure stops the run."""
+    """Every task's outcome, in order. Each starts as it comes. The first failure stops the run."""
     try:
         futures = [executor.submit(task) for task in tasks]
-        progress(stage, 0, len(tasks))
+        progress(stage, 0, len(futures))
         finished: queue.SimpleQueue[Future[Outcome]] = queue.SimpleQueue()
         for future in futures:
             future.add_done_callback(finished.put)
         patience = PATIENCE_SECONDS if isinstance(executor, ProcessPoolExecutor) else None
-        for done in range(1, len(tasks) + 1):
+        for done in range(1, len(futures) + 1):
             finished.get(timeout=patience).result()
-            progress(stage, done, len(tasks))
+            progress(stage, done, len(futures))
     except queue.Empty as error:
         raise UserError(
             f"No task has finished for {PATIENCE_SECONDS / 3600:g} hours, so one has probably "
