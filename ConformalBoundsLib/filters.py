@@ -58,8 +58,9 @@ def range_nearby(values: Array) -> tuple[Array, Array]:
 
 def ramp(values: Array, zero_at: float | Array, one_at: float | Array) -> Array:
     """A threshold that a small change in the values cannot make jump."""
-    shares = np.asarray((values - zero_at) / (one_at - zero_at), np.float32)
-    return np.clip(shares, 0, 1, out=shares)
+    shares = np.asarray(values - zero_at, np.float32)
+    shares /= one_at - zero_at
+    return shares.clip(0, 1, out=shares)
 
 
 def voxels(mask: Array) -> int:
@@ -89,16 +90,21 @@ def within_hull(mask: Array, grid: Grid, margin_mm: float = 0) -> Array:
 
 def profile(weights: Array, axis: int) -> Array:
     """The total at each position along an axis. Matrix products add the rows up."""
-    weights = np.asarray(weights, np.float32)
-    if axis == 2:
-        return np.asarray((np.ones(weights.shape[1], np.float32) @ weights).sum(0, dtype=float))
-    columns = weights @ np.ones(weights.shape[2], np.float32)
-    return np.asarray(columns.sum(axis=1 - axis, dtype=float))
+    if axis == 0:
+        columns = np.asarray(weights, np.float32) @ np.ones(weights.shape[2], np.float32)
+        return np.asarray(columns.sum(axis=1, dtype=float))
+    return np.asarray(_side_view(weights).sum(axis=2 - axis, dtype=float))
+
+
+def _side_view(weights: Array) -> Array:
+    return np.tensordot(np.ones(len(weights), np.float32), np.asarray(weights, np.float32), 1)
 
 
 def centre_mm(weights: Array, grid: Grid) -> Array:
     weights = np.asarray(weights, np.float32)
-    return np.array([np.average(grid.centres_mm(a), weights=profile(weights, a)) for a in range(3)])
+    side = _side_view(weights)[None]
+    totals = profile(weights, 0), profile(side, 1), profile(side, 2)
+    return np.array([np.average(grid.centres_mm(a), weights=totals[a]) for a in range(3)])
 
 
 def quantiles_mm(weights: Array, grid: Grid, axis: int, levels: Sequence[float]) -> Array:

@@ -129,8 +129,10 @@ class Volume:
         if grid == self.grid:
             return self
         if shared := self.grid.shared_voxels(grid):
+            if (part := self.values[shared[0]]).shape == grid.shape:
+                return Volume(part.astype(np.float32, order="C"), grid)
             values = np.full(grid.shape, outside, np.float32)
-            values[shared[1]] = self.values[shared[0]]
+            values[shared[1]] = part
             return Volume(values, grid)
         along_x, along_y, along_z = self.grid.weights_onto(grid)
         return Volume(filtered(self.values, along_x, along_y, along_z, outside), grid)

@@ -8,6 +8,7 @@ from ConformalBoundsLib.filters import (
     ACROSS,
     IN_SLICE,
     blurred,
+    centre_mm,
     grown,
     grown_in_box,
     range_nearby,
@@ -25,6 +26,13 @@ def test_a_blur_is_scipys(shape, sigma_mm):
     expected = ndimage.gaussian_filter(values, sigma, mode="nearest", truncate=3)
     found = blurred(values, Grid(shape, spacing, (0, 0, 0)), sigma_mm)
     assert found == pytest.approx(expected, abs=1e-5)
+
+
+@given(SHAPES)
+def test_a_centre_is_scipys_centre_of_mass(shape):
+    weights = np.random.default_rng(0).random(shape)
+    expected = np.multiply(ndimage.center_of_mass(weights), (1, 2, 3)) + (4, 5, 6)
+    assert centre_mm(weights, Grid(shape, (1, 2, 3), (4, 5, 6))) == pytest.approx(expected, 1e-5)
 
 
 @given(SHAPES, st.integers(1, 3))

@@ -26,15 +26,15 @@ def plan_doubts(
     at_edge = (thorax.body > 0.5) & (thorax.seen.margin_mm(x, y) < band_mm)
     doubts = [
         f"The edge of the image cuts the body inside the {field.name}, so the dose may be wrong."
-        for field in fields
-        if _lit_cc(field, at_edge, grid) * 1000 / band_mm > CLIPPED_AREA_MM2
+        for field, cc in zip(fields, _lit_cc(fields, at_edge, grid), strict=True)
+        if cc * 1000 / band_mm > CLIPPED_AREA_MM2
     ]
     if chest.collapsed:
         doubts.append(
             f"The {chest.collapsed} lung is collapsed or removed, so the ribs on that side were "
             "placed by the other lung. Check the target and the beams."
         )
-    has_arm = max(_lit_cc(field, target.arm, grid) for field in fields[:2]) > MOST_ARM_CC
+    has_arm = max(_lit_cc(fields[:2], target.arm, grid)) > MOST_ARM_CC
     if has_arm:
         doubts.append("The tangents pass through an arm. Image the patient with that arm raised.")
 
@@ -63,9 +63,9 @@ def plan_doubts(
     return doubts
 
 
-def _lit_cc(field: Field, share: Array, grid: Grid) -> float:
-    lit = ramp(field.inside_mm(grid.points_mm(share > 0)), -1, 1)
-    return float(lit @ share[share > 0]) * grid.voxel_cc
+def _lit_cc(fields: Sequence[Field], share: Array, grid: Grid) -> list[float]:
+    points_mm, cc = grid.points_mm(share > 0), share[share > 0] * grid.voxel_cc
+    return [float(ramp(field.inside_mm(points_mm), -1, 1) @ cc) for field in fields]
 
 
 def _longest_path_mm(field: Field, chest: Chest) -> float:

@@ -118,7 +118,8 @@ class Fan:
     @property
     def depth_mm(self) -> Array:
         """Water-equivalent, along each ray."""
-        return np.asarray((self.density.cumsum(axis=0) - self.density / 2) * self.steps_mm)
+        before = np.tri(len(self.density), dtype="f") - np.eye(len(self.density), dtype="f") / 2
+        return np.asarray(np.tensordot(before, self.density, 1) * self.steps_mm)
 
     def add_to(self, total: Array, lattice: Array, points_mm: Array) -> None:
         """Add values on this lattice to a total for each point. Points outside it get nothing."""
