@@ -11,6 +11,9 @@ the way to the detector at step s, each as a + b·s. `frames` are as in `project
 import triton
 import triton.language as tl
 
+# Triton would compile again for each patient whose sizes are 1, or multiples of 16, in a new way.
+_kernel = triton.jit(do_not_specialize=["count", "columns", "rows", "nx", "ny", "nz", "voxels"])
+
 
 @triton.jit
 def _stretch(frame: tl.tensor, path: tl.tensor, step: tl.tensor, GROUP: tl.constexpr) -> tuple:
@@ -20,7 +23,7 @@ def _stretch(frame: tl.tensor, path: tl.tensor, step: tl.tensor, GROUP: tl.const
     return source + share * (tl.load(frame + 5) - source), share * tl.load(frame + 11)
 
 
-@triton.jit
+@_kernel
 def forward(
     volumes: tl.tensor,
     frames: tl.tensor,
@@ -75,7 +78,7 @@ def _column_of(frame: tl.tensor, x: tl.tensor, y: tl.tensor) -> tl.tensor:
     return (dy * first_x - dx * first_y) / (dx * tl.load(frame + 7) - dy * tl.load(frame + 6))
 
 
-@triton.jit
+@_kernel
 def adjoint(
     weighted: tl.tensor,
     frames: tl.tensor,
@@ -140,7 +143,7 @@ def _slopes(at: tl.tensor, dx: tl.tensor, dy: tl.tensor, dz: tl.tensor, rounding
     return a * inverse, b * inverse, c * inverse
 
 
-@triton.jit
+@_kernel
 def add_variation_gradient(
     volumes: tl.tensor,
     gradient: tl.tensor,
@@ -173,7 +176,7 @@ def add_variation_gradient(
     tl.store(gradient + offset, tl.load(gradient + offset) + weight * total, mask=lane < voxels)
 
 
-@triton.jit
+@_kernel
 def adam_step(
     values: tl.tensor,
     gradient: tl.tensor,
@@ -206,7 +209,7 @@ def _inputs(features: tl.tensor, voxel: tl.tensor, voxels: int) -> tl.tensor:
     return tl.load(features + k * voxels + voxel[None, :], mask=known, other=0.0) + (k == 6)
 
 
-@triton.jit
+@_kernel
 def network(
     features: tl.tensor,
     weights: tl.tensor,
@@ -224,7 +227,7 @@ def network(
     tl.store(out + voxel, (total + tl.sqrt(total * total + rounding)) / 2, mask=voxel < voxels)
 
 
-@triton.jit
+@_kernel
 def network_gradient(
     features: tl.tensor,
     weights: tl.tensor,
