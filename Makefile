@@ -42,10 +42,10 @@ study: $(INSTALLED)
 	$(BIN)/conformal-bounds validate build/$(PROTOCOL) --out build/$(PROTOCOL)-0.2 --alpha 0.2 --replace
 
 heart-weights: $(INSTALLED)
-	$(BIN)/python -m Training.heart.train ../shared/data
+	NUMBA_NUM_THREADS=1 $(BIN)/python -m Training.heart.train ../shared/data
 
 detail-weights: $(INSTALLED)
-	$(BIN)/python -m Training.detail.train ../shared/data
+	NUMBA_NUM_THREADS=1 $(BIN)/python -m Training.detail.train ../shared/data
 
 gpu-check: $(INSTALLED)
 	$(BIN)/python -m Testing.benchmarks.gpu_check

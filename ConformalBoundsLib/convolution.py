@@ -5,8 +5,7 @@ Arrays are [batch, x, y, z, channel]. `folded` and `unfolded` also take torch's,
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache, partial
-from pathlib import Path
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,7 +14,7 @@ from numpy.lib.stride_tricks import as_strided
 from ConformalBoundsLib.volume import Array
 
 GATHERED = 1024
-Layer = tuple[Array, Array]  # a kernel, [side, side, side, in, out], and its bias
+Layer = tuple[Array, Array]  # a kernel, [2, 2, 2, in, out], and its bias
 
 
 def folded(x: Any) -> Any:
@@ -31,30 +30,14 @@ def unfolded(x: Any) -> Any:
     return blocks.reshape(batch, 2 * nx, 2 * ny, 2 * nz, -1)
 
 
-@cache
-def stored_weights(path: Path) -> dict[str, Array]:
-    """Each layer's kernel under its name, and its bias under `name.bias`."""
-    with np.load(path) as file:
-        return {name: file[name].astype(np.float32) for name in file if name != "patients"}
-
-
-def convolved(x: Array, kernel: Array, bias: Array) -> Array:
-    """Correlate one image with a kernel whose side is odd. Zeros lie beyond the edge."""
-    reach = len(kernel) // 2
-    padded = _padded(x, reach)
-    total = np.empty((*padded.shape[:3], len(bias)), np.float32)
-    _correlate(padded, kernel, bias, partial(_store, total.reshape(-1, len(bias)), -np.inf))
-    return total[None, : x.shape[1], : x.shape[2], : x.shape[3]]
-
-
 def refined(x: Array, layers: Sequence[Layer], threads: int = 1) -> Array:
     """x + second(relu(first(x))), for each two layers of 2 × 2 × 2. The first pads x with zeros.
 
     All the layers work in the same two arrays, since new memory costs as much as the products.
     """
-    padded = _padded(x, 1)
+    padded = np.ascontiguousarray(np.pad(x[0], [(1, 1)] * 3 + [(0, 0)]))
     inner, (_, ny, nz, width) = np.zeros_like(padded), padded.shape
-    rectify = partial(_store, inner.reshape(-1, width), 0)
+    rectify = partial(_rectify, inner.reshape(-1, width))
     add = partial(_add, padded.reshape(-1, width)[(ny + 1) * nz + 1 :])
     for first, second in zip(layers[::2], layers[1::2], strict=True):
         _correlate(padded, *first, rectify, threads)
@@ -64,12 +47,8 @@ def refined(x: Array, layers: Sequence[Layer], threads: int = 1) -> Array:
     return padded[None, 1:-1, 1:-1, 1:-1]
 
 
-def _padded(x: Array, reach: int) -> Array:
-    return np.ascontiguousarray(np.pad(x[0], [(reach, reach)] * 3 + [(0, 0)]) if reach else x[0])
-
-
-def _store(flat: Array, floor: float, rows: slice, values: Array) -> None:
-    np.maximum(values, floor, out=flat[rows])
+def _rectify(flat: Array, rows: slice, values: Array) -> None:
+    np.maximum(values, 0, out=flat[rows])
 
 
 def _add(flat: Array, rows: slice, values: Array) -> None:
@@ -77,16 +56,16 @@ def _add(flat: Array, rows: slice, values: Array) -> None:
 
 
 def _correlate(
-    x: Array, kernel: Array, bias: Array, take: Callable[[slice, Array], None], threads: int = 1
+    x: Array, kernel: Array, bias: Array, take: Callable[[slice, Array], None], threads: int
 ) -> None:
     """Give `take` each window's sum, under the flat index of the window's first voxel.
 
     It is fast because, once the array is flat, a window is a few runs in it. Those of a few voxels
     are gathered in the cache, for one matrix product. A window that wraps round is never used.
     """
-    side, (nx, ny, nz, width), steps = len(kernel), x.shape, x.strides
-    count, taps = ((nx - side) * ny + ny - side) * nz + nz - side + 1, kernel.reshape(-1, len(bias))
-    windows = as_strided(x, (count, side, side, side * width), (steps[2], *steps[:2], steps[3]))
+    (nx, ny, nz, width), steps = x.shape, x.strides
+    count, taps = ((nx - 2) * ny + ny - 2) * nz + nz - 1, kernel.reshape(-1, len(bias))
+    windows = as_strided(x, (count, 2, 2, 2 * width), (steps[2], *steps[:2], steps[3]))
 
     def work(starts: Array) -> None:
         for start in starts.tolist():

@@ -30,7 +30,10 @@ def _outputs(backend: Backend) -> dict[str, Array]:
     optimiser = Adam(backend, volumes, (0.8, 0.9), floor=0)
     for gradient in rng.normal(size=(2, *volumes.shape)).astype(np.float32):
         optimiser.step(backend.put(gradient), 0.1)
-    return {name: backend.get(values) for name, values in (found | {"optimiser": volumes}).items()}
+    layer = rng.standard_normal((2, 2, 2, 8, 8), np.float32), rng.random(8, np.float32)
+    image = backend.put(rng.random((1, 5, 6, 7, 8), np.float32))
+    found |= {"optimiser": volumes, "convolution": backend.refined(image, [layer, layer])}
+    return {name: backend.get(values) for name, values in found.items()}
 
 
 def disagreements(backend: Backend) -> list[str]:

@@ -6,14 +6,16 @@ from itertools import pairwise
 import numpy as np
 from scipy import ndimage
 
-from ConformalBoundsLib.ct.geometry import Scan, on_detector
+from ConformalBoundsLib.ct.geometry import Geometry, Scan, on_detector
 from ConformalBoundsLib.ct.projector import Projector
 from ConformalBoundsLib.errors import UserError
+from ConformalBoundsLib.filters import grown
 from ConformalBoundsLib.volume import Array, Grid, bounding_box, triple
 
 WIDEST_RADIUS_MM = 350.0
 SHADOW_MM_OF_WATER = 10.0
 SEARCH_STEP_MM = 4.0
+PENUMBRA_MM = 15.0  # on the panel
 
 
 def _shadow(scan: Scan) -> Array:
@@ -57,9 +59,35 @@ def _station_box_mm(scan: Scan) -> tuple[Array, Array] | None:
     depths = geometry.source_to_isocentre_mm + np.array([-1, 1]) * radius[possible].max()
     rows = np.flatnonzero(shadow.any(axis=(0, 1)))[[0, -1]] + np.array([-0.5, 0.5])
     low, high = _heights_mm(scan, rows, tuple(depths / geometry.source_to_detector_mm))
+    if not _ends_abruptly(scan):
+        lowest, highest = _ends_mm(geometry, shadow, x[possible][::5], y[possible][::5])
+        low, high = max(low, lowest), min(high, highest)
     if scan.length_mm is not None:
         low, high = max(low, scan.length_mm[0]), min(high, scan.length_mm[1])
     return np.array([x[box].min(), y[box].min(), low]), np.array([x[box].max(), y[box].max(), high])
+
+
+def _ends_abruptly(scan: Scan) -> bool:
+    """Blades or blank rows end the shadow so, though the patient goes on. A patient's end fades."""
+    rows = scan.projections.mean(axis=(0, 1))
+    apart = int(np.ceil(PENUMBRA_MM / scan.geometry.detector.pitch_mm[1]))
+    return bool(np.abs(rows[apart:] - rows[:-apart]).max(initial=0) > rows.max() / 2)
+
+
+def _ends_mm(geometry: Geometry, shadow: Array, x: Array, y: Array) -> tuple[float, float]:
+    """The range of z in which something above these points stays within every view's shadow."""
+    lowest, highest = np.full(len(x), -np.inf), np.full(len(x), np.inf)
+    for frame, dark in zip(geometry.frames_mm(), grown(shadow, (1,), 2), strict=True):
+        (source, pixel, _, step), (columns, rows) = frame[:, 2], dark.shape
+        column, scale = on_detector(frame, x, y)
+        # A shadow that reaches the panel's edge may go on for ever.
+        ends = np.array([dark.argmax(axis=1) - 1, rows - dark[:, ::-1].argmax(axis=1)], float)
+        ends = np.pad(ends, [(0, 0), (1, 1)], constant_values=-1)
+        ends[0, ends[0] < 0], ends[1, (ends[1] < 0) | (ends[1] == rows)] = -np.inf, np.inf
+        own = ends[:, np.rint(column + 1).clip(0, columns + 1).astype(int)]
+        heights = source + (pixel + step * own - source) / scale
+        lowest, highest = np.maximum(lowest, heights.min(0)), np.minimum(highest, heights.max(0))
+    return lowest.min() - SEARCH_STEP_MM, highest.max() + SEARCH_STEP_MM
 
 
 def natural_grid(scan: Scan, voxel_mm: float) -> Grid:

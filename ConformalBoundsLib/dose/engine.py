@@ -19,6 +19,7 @@ from ConformalBoundsLib.dose.pose import Pose
 from ConformalBoundsLib.dose.transport import kernels
 from ConformalBoundsLib.dose.transport.fan import Fan, Medium, Window
 from ConformalBoundsLib.dose.transport.pencil_kernel import PencilKernel, spectrum
+from ConformalBoundsLib.filters import ramp
 from ConformalBoundsLib.lazy import cached_property
 from ConformalBoundsLib.volume import Array, Grid, Volume, bounding_box, resampling_weights
 
@@ -38,6 +39,9 @@ HEAD_SCATTER, UNFLATTENED_HEAD_SCATTER, HEAD_SCATTER_BLUR_MM = 0.06, 0.025, 25.0
 SCATTER_BIN, SCATTER_PIXELS, SCATTER_STEP_MM = 4, 144, 6.0
 SCATTER_PITCH_MM = PIXEL_MM * SCATTER_BIN
 SCATTER_DECAYS_PER_MM = np.geomspace(0.001, 0.025, 10)
+# The water on a ray from which it makes scatter, and makes it in full. A ray that only grazes the
+# skin must make none, or a blurred image would give more dose outside the field.
+STRIKING_MM = 20.0, 60.0
 DEPTHS_MM = np.arange(800.0)
 
 
@@ -93,7 +97,7 @@ class Engine:
         wide = np.pad(binned.mean(axis=(1, 3), dtype=np.float32), (SCATTER_PIXELS - bins) // 2)
         on_fan = np.ix_(*map(_scatter_pixels, (fan.u_mm, fan.v_mm)))
         strikes = np.zeros_like(wide)
-        strikes[on_fan] = np.minimum(fan.density.sum(axis=0) * fan.steps_mm / 30, 1)
+        strikes[on_fan] = ramp(fan.density.sum(axis=0) * fan.steps_mm, *STRIKING_MM)
         from_head = fft.irfft2(fft.rfft2(wide) * _head_spectrum())[on_fan]
         blurred = np.moveaxis(fft.irfft2(fft.rfft2(wide * strikes) * _scatter_spectra()), 0, 2)
         level_step = np.log(SCATTER_DECAYS_PER_MM[1] / SCATTER_DECAYS_PER_MM[0])

@@ -43,6 +43,22 @@ def test_lung_changes_the_dose_as_it_does_in_geant4(slab):
     assert np.abs(errors[:, 1:]).max() < 0.04
 
 
+def test_a_blurred_skin_gives_the_same_dose_beside_a_tangent():
+    """A blur moves no water, so it must not change what is scattered out of the field."""
+    grid = Grid.covering(np.full(3, -120.0), np.full(3, 120.0), [2] * 3)
+    x, y, z = grid.mesh_mm()
+
+    def beside(radius_mm, blur_mm):
+        cylinder = (radius_mm - np.hypot(x, y) + 0 * z).clip(0, 1)
+        water = Volume(ndimage.gaussian_filter(cylinder, blur_mm / 2, mode="nearest"), grid)
+        model = BeamModel(water, Pose(0, (110, 0, 0)))
+        return model.dose(SQUARE, model.rays(np.zeros((3, 1))))[0]
+
+    # The skin falls at each place between two rays in turn.
+    ratios = [beside(radius_mm, 2.5) / beside(radius_mm, 1) for radius_mm in range(97, 105)]
+    assert np.mean(ratios) == pytest.approx(1, abs=0.005)
+
+
 def test_gantry_angles_and_the_openings_axes_follow_iec():
     left_entry, right_exit, wrong_half, too_low = dose_at(
         [(170, 180, 20), (-170, 180, 20), (170, 120, 20), (170, 180, -20)],

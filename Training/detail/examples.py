@@ -1,6 +1,5 @@
 """Fits of varied scans, each beside the CT that was scanned."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -28,9 +27,11 @@ class Example:
     truth: Array  # attenuation relative to water
 
 
-def examples_of(ct: Image, number: int) -> Iterator[Example]:
-    for index, voxel_mm in enumerate((*PLAIN_MM, *WITH_METAL_MM)):
-        yield example(ct, voxel_mm, index >= len(PLAIN_MM), np.random.default_rng([index, number]))
+def examples_of(ct: Image, number: int) -> list[Example]:
+    return [
+        example(ct, voxel_mm, index >= len(PLAIN_MM), np.random.default_rng([index, number]))
+        for index, voxel_mm in enumerate((*PLAIN_MM, *WITH_METAL_MM))
+    ]
 
 
 def example(ct: Image, voxel_mm: float, has_metal: bool, rng: np.random.Generator) -> Example:

@@ -7,27 +7,32 @@ from dataclasses import replace
 from pathlib import Path
 
 import click
-import numpy as np
 
 from ConformalBoundsLib.anatomy.phantom import thorax
-from ConformalBoundsLib.ct.reconstructors.detail import WEIGHTS
-from ConformalBoundsLib.formats.images import read_image
+from ConformalBoundsLib.ct.reconstructors.detail import DESIGN, WEIGHTS
+from ConformalBoundsLib.formats.images import Image
+from ConformalBoundsLib.machine import cores
 from Training.detail.examples import examples_of
-from Training.detail.fitting import fit
-from Training.heart.train import CLINICAL, MODEL_LABELLED, PHANTOM_SEEDS
+from Training.detail.fitting import PATCHES_IN_A_STEP, Patches, loss
+from Training.heart.train import PHANTOM_SEEDS, training_cts
+from Training.learning import fit, on_all_cores
+
+
+def patches_of(cts: list[Image]) -> Patches:
+    cts = [*cts, replace(cts[0], volume=thorax(PHANTOM_SEEDS[0], 2.5).ct)]
+    return Patches(
+        [own for each in on_all_cores(examples_of, cts, range(len(cts))) for own in each]
+    )
 
 
 @click.command()
 @click.argument("data", type=click.Path(exists=True, path_type=Path))
-@click.option("--steps", default=5000)
+@click.option("--steps", default=16_000)
 @click.option("--out", default=WEIGHTS, type=click.Path(path_type=Path))
 def main(data: Path, steps: int, out: Path) -> None:
-    cts = [read_image(data / f"{name}.nii.gz") for name in sorted((*MODEL_LABELLED, *CLINICAL))]
-    phantom = replace(cts[0], volume=thorax(PHANTOM_SEEDS[0], 2.5).ct)
-    examples = [own for number, ct in enumerate([*cts, phantom]) for own in examples_of(ct, number)]
-    arrays = fit(examples, steps).arrays()
-    arrays["patients"] = np.array([ct.volume.digest() for ct in cts], "S")
-    np.savez(out, allow_pickle=False, **arrays)
+    cts = list(training_cts(data).values())
+    network = fit(DESIGN, loss, patches_of(cts), steps, PATCHES_IN_A_STEP, cores())
+    network.save(out, cts)
 
 
 if __name__ == "__main__":

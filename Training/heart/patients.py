@@ -14,7 +14,7 @@ from ConformalBoundsLib.workflow.pipeline.simulate import simulate_scan
 from ConformalBoundsLib.workflow.protocol.presets import preset
 
 VOXEL_MM, REACH_MM = 2.5, 180.0
-SCANS = ("quick", "quick", "quick", "standard", "paper")
+SCANS = ("quick", "standard", "quick", "paper", "quick") * 2
 ABOVE_TOP_MM = 20.0
 
 
@@ -49,5 +49,5 @@ def prepared(ct: Image, heart: Volume, scans: tuple[str, ...] = SCANS) -> Patien
 
 def _sample(ct: Image, name: str, seed: int) -> Volume:
     protocol = preset(name)
-    protocol = replace(protocol, scan=replace(protocol.scan, start_deg=2.4 * seed))
+    protocol = replace(protocol, scan=replace(protocol.scan, start_deg=0.72 * seed))
     return next(reconstruct_samples(simulate_scan(ct, protocol, seed), protocol, seed, [seed + 1]))

@@ -5,19 +5,22 @@ a non-commercial licence. The patients of `thorax` are left for testing and for 
 """
 
 import tempfile
+from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 import click
 import numpy as np
 
-from ConformalBoundsLib.anatomy.embedded.network import WEIGHTS
+from ConformalBoundsLib.anatomy.embedded.network import DESIGN, WEIGHTS
 from ConformalBoundsLib.anatomy.phantom import thorax
-from ConformalBoundsLib.formats.images import read_image, write_image
-from ConformalBoundsLib.volume import Volume
-from Training.heart.fitting import fit
+from ConformalBoundsLib.formats.images import Image, read_image, write_image
+from ConformalBoundsLib.machine import cores
+from ConformalBoundsLib.volume import Array, Volume
+from Training.heart.fitting import PAIRS_IN_A_STEP, loss, pair
 from Training.heart.outlines import OUTLINES, clinical_label, model_label
 from Training.heart.patients import Patient, prepared
-from Training.heart.variations import Example, varied
+from Training.learning import Draw, fit, on_all_cores
 
 MODEL_LABELLED = [patient for patient in OUTLINES if patient.startswith("thorax-more/")]
 CLINICAL = ["thorax-more/LCTSC-Train-S3-012"]
@@ -32,23 +35,32 @@ def phantom_patient(seed: int, voxel_mm: float = 2.5) -> Patient:
     return prepared(ct, Volume(phantom.labels["Heart"].astype("f"), phantom.ct.grid), ("quick",))
 
 
+def training_cts(data: Path) -> dict[str, Image]:
+    return {name: read_image(data / f"{name}.nii.gz") for name in (*MODEL_LABELLED, *CLINICAL)}
+
+
+def pairs_of(data: Path, cts: dict[str, Image]) -> Draw:
+    labels = [model_label(name, cts[name].volume) for name in MODEL_LABELLED]
+    labels += [clinical_label(data, name) for name in CLINICAL]
+    patients = on_all_cores(prepared, list(cts.values()), labels)
+    return partial(_pair_from, patients, on_all_cores(phantom_patient, PHANTOM_SEEDS))
+
+
+def _pair_from(
+    patients: list[Patient], phantoms: list[Patient], rng: np.random.Generator
+) -> Sequence[Array]:
+    group = phantoms if rng.random() < PHANTOM_SHARE else patients
+    return pair(group[rng.integers(len(group))], rng)
+
+
 @click.command()
 @click.argument("data", type=click.Path(exists=True, path_type=Path))
-@click.option("--steps", default=6000)
+@click.option("--steps", default=9000)
 @click.option("--out", default=WEIGHTS, type=click.Path(path_type=Path))
 def main(data: Path, steps: int, out: Path) -> None:
-    cts = {name: read_image(data / f"{name}.nii.gz") for name in (*MODEL_LABELLED, *CLINICAL)}
-    patients = [prepared(cts[n], model_label(n, cts[n].volume)) for n in MODEL_LABELLED]
-    patients += [prepared(cts[n], clinical_label(data, n)) for n in CLINICAL]
-    phantoms, rng = [phantom_patient(seed) for seed in PHANTOM_SEEDS], np.random.default_rng(0)
-
-    def draw() -> Example:
-        group = phantoms if rng.random() < PHANTOM_SHARE else patients
-        return varied(group[rng.integers(len(group))], rng)
-
-    arrays = fit(draw, steps).arrays()
-    arrays["patients"] = np.array([ct.volume.digest() for ct in cts.values()], "S")
-    np.savez(out, allow_pickle=False, **arrays)
+    cts = training_cts(data)
+    network = fit(DESIGN, loss, pairs_of(data, cts), steps, PAIRS_IN_A_STEP, cores())
+    network.save(out, cts.values())
 
 
 if __name__ == "__main__":

@@ -35,8 +35,9 @@ def varied(patient: Patient, rng: Random) -> Example:
     collapsed = int(rng.choice([-1, 0, 1], p=[0.05, 0.9, 0.05]))  # the sign of x on that side
     centre[0] = {-1: centre[0] / 2 - 35, 0: centre[0], 1: centre[0] / 2 + 25}[collapsed]
     source_mm = _warp_mm(centre, collapsed, rng)
-    chosen = patient.images[[0, int(rng.integers(1, len(patient.images)))]] - AIR_HU
-    layers = torch.from_numpy(np.concatenate([chosen, [patient.sac, patient.body]]))
+    ct, other = patient.images[0], patient.images[rng.integers(1, len(patient.images))]
+    layers = torch.from_numpy(np.stack([ct, other, patient.sac, patient.body]))
+    layers[:2] -= AIR_HU
     where = torch.from_numpy(source_mm[..., ::-1] / np.float32(REACH_MM))
     warped = functional.grid_sample(layers[None], where[None], align_corners=False)[0].numpy()
     images, sac, body = warped[:2] + np.float32(AIR_HU), warped[2], warped[3]

@@ -8,27 +8,24 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from operator import itemgetter
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from ConformalBoundsLib.convolution import folded, stored_weights, unfolded
+from ConformalBoundsLib.convolution import folded, unfolded
 from ConformalBoundsLib.ct.backends.base import Backend, Tensor
 from ConformalBoundsLib.ct.reconstructors.objective import Objective
 from ConformalBoundsLib.machine import one_blas_thread
+from ConformalBoundsLib.unet import Level, Trained, UNet, stored_weights
 from ConformalBoundsLib.volume import Array
 
 WEIGHTS = Path(__file__).with_name("detail.npz")
-WIDTH, INPUTS, MULTIPLE = 48, 28, 4  # channels; each side of the input is a multiple of 4
+# Unfolded, its outputs are the correction and the logarithm of the remaining error's deviation.
+DESIGN = UNet((Level(32, 1, 2), Level(48, 3)), inputs=28, outputs=16)
+MULTIPLE = 4  # each side of the input is a multiple of it
 METAL = 3.0  # 2,000 HU. The network sees nothing denser.
 REACH, VOXELS_AT_ONCE = 24, 8_000_000  # no output depends on an input beyond this reach
 TRAINED_RATIOS = ((0.55, 0.5, 0.7), (2.4, 6, 2))  # the least and greatest of each setting
 UNIT = 0.05  # of the outputs: 50 HU
-
-Mix = Callable[[str, Any, int], Any]
-"""A layer on each voxel alone. It takes a name, the input, and the number of output channels."""
-Refine = Callable[[list[str], Any], Any]
-"""As `convolution.refined`, with the layers' names."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,18 +64,6 @@ def channels(evidence: Evidence) -> Array:
     return np.concatenate([folded(np.stack(fine, -1)[None])[0], coverage, settings], -1)[None]
 
 
-def forward(x: Any, mix: Mix, refine: Refine) -> Any:
-    """On the fit's voxels: the correction, and the logarithm of the remaining error's deviation."""
-
-    def blocks(name: str, count: int) -> list[str]:
-        return [f"{name}.{block}.{part}" for block in range(count) for part in ("in", "out")]
-
-    x = refine(blocks("first", 1), mix("in", x, WIDTH))
-    wide = refine(blocks("wide", 3), mix("down", folded(x), WIDTH))
-    x = refine(blocks("last", 3), x + unfolded(mix("up.out", wide, 8 * WIDTH)))
-    return unfolded(mix("out", x, 16))
-
-
 def restored(evidence: Evidence, backend: Backend) -> tuple[Array, Array]:
     """The best attenuation, and the deviation of its error. A large image goes in slabs."""
     shape = evidence.fit.shape
@@ -95,14 +80,5 @@ def restored(evidence: Evidence, backend: Backend) -> tuple[Array, Array]:
 
 @one_blas_thread()
 def _outputs(evidence: Evidence, backend: Backend) -> Array:
-    weights = stored_weights(WEIGHTS)
-
-    def mix(name: str, x: Tensor, _: int) -> Tensor:
-        mixed = x @ backend.put(weights[name][0, 0, 0])
-        mixed += backend.put(weights[f"{name}.bias"])
-        return mixed
-
-    def refine(names: list[str], x: Tensor) -> Tensor:
-        return backend.refined(x, [(weights[name], weights[f"{name}.bias"]) for name in names])
-
-    return backend.get(forward(backend.put(channels(evidence)), mix, refine)[0])
+    layers = Trained(stored_weights(WEIGHTS), backend.put, backend.refined)
+    return backend.get(unfolded(DESIGN(backend.put(channels(evidence)), layers))[0])

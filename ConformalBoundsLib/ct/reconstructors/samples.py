@@ -30,8 +30,8 @@ from ConformalBoundsLib.volume import Array, Volume
 
 GRAIN_VOXELS, STREAK_VOXELS, STREAK_WEIGHT = 0.6, 5.0, 0.1  # they match real errors' spectrum
 PATCH_MM, WIDER_IN_PATCHES = 25.0, 2.0
-# A mean and a deviation for voxels of 5 mm. Smaller voxels blur less, and get less in proportion.
-SHARPER, WIDER = (1.1, 0.85), (0.25, 0.15)
+# A mean and a deviation for voxels of 5 mm. Smaller voxels blur less, and at 1.5 mm get none.
+SHARPER, WIDER = (1.1, 0.5), (0.25, 0.25)
 MOST_MISFIT = 1.17  # of the best image's
 STARTS, STRIDES = np.array([0.95, 0.52, 0.38]), np.array([0.618, 0.755, 0.570])
 
@@ -45,12 +45,13 @@ class Samples:
         grid, voxel_mm = objective.grid, min(objective.grid.spacing_mm)
         deviation = np.minimum(deviation, best / 2 + 1e-4)  # so that air stays clear
         self._best, self._deviation = self._put(best), self._put(deviation)
-        self._updater = Updater(objective, self._best, self._deviation**2)
+        self._residual = objective.as_measured - objective.projected(self._best)
+        self._updater = Updater(objective, self._residual, self._deviation**2)
         checked = objective.scan.of_views(self._updater.checked_views)
         misfits = residuals(checked, Volume(hounsfield(best), grid)) ** 2
         self._allowed = (MOST_MISFIT - 1) * float(misfits.mean(dtype=float))
 
-        self._coarseness = min(voxel_mm / 5, 1)
+        self._coarseness = float(np.interp(voxel_mm, (1.5, 5), (0, 1)))
         without_halo = (2 * best - blurred(best, grid, voxel_mm)).clip(*range_nearby(best))
         self._sharper = self._put(without_halo - best)
         self._wider = self._put(deviation - blurred(deviation, grid, 1.5 * voxel_mm))
@@ -92,7 +93,7 @@ class Samples:
         objective = self._objective
         if objective.scan.scatter_doubt is None:
             return 0.0
-        by_density = Updater(objective, self._best, self._best.clip(0, 1.2) ** 2)
+        by_density = Updater(objective, self._residual, self._best.clip(0, 1.2) ** 2)
         wanted = objective.measured([objective.scan.scatter_doubt])
         return by_density.fitted(0 * self._best, np.random.default_rng(self._seed), wanted)
 

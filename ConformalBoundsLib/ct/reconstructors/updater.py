@@ -15,14 +15,17 @@ from ConformalBoundsLib.ct.misfit import FLOOR
 from ConformalBoundsLib.ct.reconstructors.objective import Objective
 
 OVERLAP = 0.6  # how far the views of one step correct the same error
+LEAST_STEPS = 10  # one pass over very few views leaves much that they can see
 CHECKED_VIEWS = 16  # at least; they are enough to judge a misfit
 ALIKE_VOXELS = 3  # along a ray, whose errors add up as one
 
 
 class Updater:
-    def __init__(self, objective: Objective, image: Tensor, variance: Tensor) -> None:
+    """`residual` is what the image leaves unexplained in the scan."""
+
+    def __init__(self, objective: Objective, residual: Tensor, variance: Tensor) -> None:
         self._objective, self._variance = objective, variance
-        self._residual = objective.as_measured - objective.projected(image)
+        self._residual = residual
         noise, alike_mm = objective.noise_variance(), ALIKE_VOXELS * min(objective.grid.spacing_mm)
         own = objective.projected(variance)[0] * objective.ray_mm_a_voxel * objective.views_per_step
         self._gain = 1 / (OVERLAP * own + noise / (alike_mm * objective.scan.water_per_mm**2))
@@ -31,7 +34,7 @@ class Updater:
         self.checked_views = np.arange(0, count, max(count // CHECKED_VIEWS, 1))
 
     def noise(self, rng: np.random.Generator) -> Tensor:
-        """What the image leaves unexplained, with a random sign for each view."""
+        """The residual, with a random sign for each view."""
         signs = rng.choice(np.array([-1, 1], np.float32), (1, self._residual.shape[1], 1, 1))
         return self._residual * self._objective.backend.put(signs)
 
@@ -39,7 +42,8 @@ class Updater:
         """In place. Without `wanted`, the change is to leave the projections as they are."""
         objective = self._objective
         update = objective.backend.zeros(change.shape)
-        for views in objective.schedule(math.ceil(objective.steps_a_pass), [rng]):
+        steps = max(math.ceil(objective.steps_a_pass), LEAST_STEPS)
+        for views in objective.schedule(steps, [rng]):
             excess = objective.projector.forward(change, views)
             if wanted is not None:
                 excess -= wanted[0][views]

@@ -12,7 +12,7 @@ from scipy import ndimage, special
 from ConformalBoundsLib.dose.reference.hull import distance_outside_hull_mm
 from ConformalBoundsLib.dose.source import Thorax
 from ConformalBoundsLib.filters import blurred, centre_mm, quantile_mm, quantiles_mm, ramp
-from ConformalBoundsLib.volume import Array, Box, Grid, bounding_box
+from ConformalBoundsLib.volume import AIR_HU, Array, Box, Grid, Volume, bounding_box
 
 LENGTH_MM = (120.0, 170.0)
 # A lung with this share of the other's volume no longer shows where its ribs are.
@@ -54,8 +54,8 @@ class Chest:
         is_near = levels < (self.match_mm - self.bottom_mm) / 2 + 30
         across, _, along = bounding_box((self.beside_midline_mm(outward) > 0) & is_near)
         box = across, slice(None), along
-        parts = _cropped(self.thorax, box), self.outside_mm[box], self.skin_mm[along]
-        return replace(self, thorax=parts[0], outside_mm=parts[1], skin_mm=parts[2]), box
+        thorax, outside_mm = _on_grid(self.thorax, self.grid.crop(box)), self.outside_mm[box]
+        return replace(self, thorax=thorax, outside_mm=outside_mm, skin_mm=self.skin_mm[along]), box
 
     def beside_midline_mm(self, outward: int) -> Array:
         return np.asarray(outward * (self.grid.mesh_mm()[0] - np.float32(self.midline_mm)))
@@ -90,20 +90,30 @@ def survey(thorax: Thorax) -> Chest:
 
 
 def _around_lungs(thorax: Thorax) -> Thorax:
-    """Without the air around the body, and the slices that no beam reaches."""
+    """Without the slices that no beam reaches, and with an even border of air around the body.
+
+    A CT that cuts the body gets that border too, as its reconstructions have it.
+    """
     grid = thorax.grid
     z, top = grid.centres_mm(2), quantile_mm(thorax.lungs, grid, 2, 0.995)
     levels = (z > top - LENGTH_MM[1] - 110) & (z < top + 100)
     _, deep, along = bounding_box((thorax.body > 0) & levels, margin=4)
     # An arm that does not touch the trunk is not in the body's contour.
     tissue = (thorax.hu[:, deep, along] > -300) | (thorax.body[:, deep, along] > 0)
-    return _cropped(thorax, (bounding_box(tissue, margin=4)[0], deep, along))
+    across, within, _ = bounding_box(tissue)
+    filled = grid.crop((across, deep, along)).crop((slice(None), within, slice(None)))
+    border = np.multiply(grid.spacing_mm, (4, 4, 0))
+    wanted = Grid.covering(filled.low_mm - border, filled.high_mm + border, grid.spacing_mm)
+    return _on_grid(thorax, wanted)
 
 
-def _cropped(thorax: Thorax, box: Box) -> Thorax:
-    names = "hu", "body", "right_lung", "left_lung", "heart"
-    parts = {name: getattr(thorax, name)[box].copy() for name in names}
-    return replace(thorax, grid=thorax.grid.crop(box), **parts)
+def _on_grid(thorax: Thorax, grid: Grid) -> Thorax:
+    def moved(values: Array, outside: float = 0) -> Array:
+        return Volume(values, thorax.grid).resampled(grid, outside).values
+
+    shares = thorax.body, thorax.right_lung, thorax.left_lung, thorax.heart
+    body, right, left, heart = map(moved, shares)
+    return Thorax(grid, moved(thorax.hu, AIR_HU), body, right, left, heart, thorax.seen)
 
 
 def smaller_lung(thorax: Thorax) -> tuple[str, float]:

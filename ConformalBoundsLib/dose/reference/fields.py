@@ -129,9 +129,9 @@ def _quantile(heights_mm: Array, weights: Array, level: float, grid: Grid) -> fl
     """
     heights_mm, weights = heights_mm[weights > 0], weights[weights > 0]
     voxel_mm = max(grid.spacing_mm[:2])
-    spread_mm = np.sqrt(max(COLUMN_SPREAD_MM**2 - voxel_mm**2 / 12, voxel_mm**2 / 5))
+    spread_mm = max(COLUMN_SPREAD_MM, voxel_mm / np.sqrt(5))
     edges = np.arange(heights_mm.min() - 5 * spread_mm, heights_mm.max() + 5 * spread_mm, 0.1)
-    binned, _ = np.histogram(heights_mm, edges, weights=weights.astype(float))
+    binned = np.bincount(((heights_mm - edges[0]) / 0.1).astype(int), weights, len(edges) - 1)
     below = ndimage.gaussian_filter1d(binned, spread_mm / 0.1).cumsum()
     return float(np.interp(level * below[-1], below, edges[1:]))
 

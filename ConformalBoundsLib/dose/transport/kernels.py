@@ -16,6 +16,7 @@ _kernel = njit(fastmath=True, cache=True, nogil=True, error_model="numpy")
 _inline = njit(inline="always", fastmath=True, error_model="numpy")
 F = np.float32
 DEEPEST = F(DEEPEST_MM)
+SKIN_MM = F(12)
 THINNEST = F(0.05)  # electrons spread no faster in air than at this density
 
 
@@ -234,7 +235,9 @@ def scatter_dose(
             for n in range(layers):
                 here = density[n, i, j]
                 if here > 0 or dose < 0:
-                    path, span = here * steps_mm[i, j], min(F(5) * here, F(1)) * steps_mm[i, j]
+                    # Lung counts in full for the length. Blurred skin, near the surface, must not.
+                    fuller = F(1) + F(4) * min(depth / SKIN_MM, F(1)) ** 2
+                    path, span = here * steps_mm[i, j], min(fuller * here, F(1)) * steps_mm[i, j]
                     at = depth + F(0.5) * path
                     mean = (at + F(1)) / (length + F(0.5) * span + F(1))
                     depth, length = depth + path, length + span

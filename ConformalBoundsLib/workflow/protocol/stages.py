@@ -59,24 +59,24 @@ class Stage:
 
 
 SIMULATION_REVISION = 1
-CORRECTION_REVISION = 2  # of correcting a measured scan, and fitting it by its own noise
-IMAGER_REVISION = 1  # of simulating and correcting a real machine's physics
+CORRECTION_REVISION = 3  # of correcting a measured scan, and fitting it by its own noise
+IMAGER_REVISION = 2  # of simulating and correcting a real machine's physics
 MEASURING_REVISION = 1
 GIVEN_FILES_REVISION = 2  # of reading and measuring a clinic's own structures and doses
 RECONSTRUCTORS = {
     "naf": Stage(
         "ct.reconstructors.naf:reconstruct",
-        3,
+        4,
         weights="ct/reconstructors/detail.npz",
         uses_gpu=True,
     ),
-    "naf-reference": Stage("ct.reconstructors.naf_reference:reconstruct", 1, uses_gpu=True),
-    "tv": Stage("ct.reconstructors.tv:reconstruct", 2, uses_gpu=True),
-    "fdk": Stage("ct.reconstructors.fdk:reconstruct", 1),
+    "naf-reference": Stage("ct.reconstructors.naf_reference:reconstruct", 2, uses_gpu=True),
+    "tv": Stage("ct.reconstructors.tv:reconstruct", 3, uses_gpu=True),
+    "fdk": Stage("ct.reconstructors.fdk:reconstruct", 2),
 }
 SEGMENTERS = {
     "embedded": Stage(
-        "anatomy.embedded.segmenter:segment", 5, weights="anatomy/embedded/heart.npz"
+        "anatomy.embedded.segmenter:segment", 6, weights="anatomy/embedded/heart.npz"
     ),
     "totalsegmentator": Stage(
         "anatomy.totalsegmentator:segment",
@@ -88,6 +88,6 @@ SEGMENTERS = {
 }
 OWN_PLAN = "rtplan"
 DOSE_SOURCES = {  # a change to the dose engine raises both
-    "planner": Stage("dose.reference.planner:plan", 3),
-    OWN_PLAN: Stage("dose.recalculation:plan_dose", 1),
+    "planner": Stage("dose.reference.planner:plan", 4),
+    OWN_PLAN: Stage("dose.recalculation:plan_dose", 2),
 }

@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 import pytest
 import torch
@@ -7,21 +9,21 @@ from ConformalBoundsLib.anatomy.embedded.segmenter import segment
 from ConformalBoundsLib.formats.images import read_image
 from ConformalBoundsLib.workflow.protocol.stages import SEGMENTERS
 from Testing.support import RIGHT, SMALL_PROTOCOL, dice, hausdorff_95_mm, members, refusal, run
-from Training.heart import train
-from Training.heart.fitting import Network, fit
+from Training.heart import fitting, train
 from Training.heart.outlines import clinical_label
 from Training.heart.variations import varied
+from Training.learning import fit
 
 COLLAPSED = "thorax-more/LCTSC-Train-S3-012.nii.gz"
 
 
 def test_what_is_trained_in_torch_runs_the_same_without_it(monkeypatch):
     patient, rng = train.phantom_patient(0, voxel_mm=6), np.random.default_rng(0)
-    model: Network = fit(lambda: varied(patient, rng), steps=2)
+    model = fit(network.DESIGN, fitting.loss, partial(fitting.pair, patient), steps=2, batch=2)
     weights = {name: own.astype("f") for name, own in model.arrays().items()}
     monkeypatch.setattr(network, "stored_weights", lambda _: weights)
     hu = varied(patient, rng).images[0].astype("f")
-    expected = model(torch.from_numpy(network.channels(hu))[None])[0].detach().numpy()
+    expected = model(torch.from_numpy(network.channels(hu[None])))[0].detach().numpy()
     assert np.abs(network.predict(hu) - expected).max() < 0.01 * np.abs(expected).max()
 
 

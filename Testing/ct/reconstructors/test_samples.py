@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import torch
 
+from ConformalBoundsLib.convolution import unfolded
 from ConformalBoundsLib.ct import support
 from ConformalBoundsLib.ct.backends.cpu import Cpu
 from ConformalBoundsLib.ct.geometry import Detector, Geometry, Noise, View, relative_attenuation
@@ -17,10 +18,12 @@ from ConformalBoundsLib.ct.scanner.simulation import simulate
 from ConformalBoundsLib.formats.images import Image, read_image
 from ConformalBoundsLib.formats.scans.folder import stored_scan
 from ConformalBoundsLib.volume import Grid, Volume
+from ConformalBoundsLib.workflow.pipeline.simulate import simulate_scan
 from ConformalBoundsLib.workflow.protocol.settings import Protocol, revised
 from ConformalBoundsLib.workflow.protocol.stages import RECONSTRUCTORS, SEGMENTERS
 from Training.detail.examples import example
-from Training.detail.fitting import fit
+from Training.detail.fitting import Patches, loss
+from Training.learning import fit
 
 FINE = Grid.covering(np.full(3, -105.0), np.full(3, 105.0), [3] * 3)
 QUIET = Noise("poisson", photons=1e6)
@@ -31,10 +34,10 @@ def ball(grid, radius, z_mm=0):
     return x**2 + y**2 + (z - z_mm) ** 2 < radius**2
 
 
-def scanned(noise=QUIET, views=50, cavity_mm=0):
+def scanned(noise=QUIET, cavity_mm=0):
     """A ball of water with a cavity."""
     hu = np.where(ball(FINE, 100) & ~ball(FINE, 35, cavity_mm), 0, -1000)
-    circle = tuple(View(angle, 1000, 1500) for angle in np.arange(views) * 360 / views)
+    circle = tuple(View(angle, 1000, 1500) for angle in np.arange(50) * 360 / 50)
     geometry, rng = Geometry(circle, Detector((48, 48), (7.5, 7.5))), np.random.default_rng(0)
     return with_variance(simulate(Volume(hu, FINE), geometry, noise, rng))
 
@@ -69,13 +72,24 @@ def test_samples_of_a_quiet_scan_fit_it_too():
     assert max(misfit(scan, grid, own) for own in samples) < 1.2 * misfit(scan, grid, best)
 
 
-@pytest.mark.parametrize("harder", [{"noise": Noise()}, {"views": 15}])
-def test_samples_spread_more_with_more_noise_or_fewer_views(harder):
+def test_samples_spread_more_with_more_noise():
     def spread(scan):
         grid, _, samples = images(scan)
         return samples.std(axis=0)[ball(grid, 85) & ~ball(grid, 50)].mean()
 
-    assert spread(scanned(**harder)) > 1.3 * spread(scanned())
+    assert spread(scanned(Noise())) > 1.3 * spread(scanned())
+
+
+@pytest.mark.parametrize("noise", [{}, {"model": "poisson", "photons": 1e6}])
+def test_samples_of_a_patient_spread_more_with_fewer_views(data, noise):
+    ct = read_image(data / "thorax/LUNG1-001.nii.gz")
+
+    def spread(views):
+        protocol = revised(Protocol(), {"scan": {"views": views}, "noise": noise})
+        grid, _, samples = images(with_variance(simulate_scan(ct, protocol, 0)))
+        return samples.std(axis=0)[ct.volume.resampled(grid, -1000).values > -900].mean()
+
+    assert spread(15) > 1.3 * spread(50)
 
 
 def test_samples_spread_more_where_the_patient_moved():
@@ -99,11 +113,11 @@ def test_doubt_about_scatter_moves_a_samples_hu_by_as_much():
 
 def test_what_is_trained_in_torch_runs_the_same_without_it(phantom, monkeypatch):
     own = example(Image(phantom.ct, None, {}, False), 6, True, np.random.default_rng(1))
-    model = fit([own], steps=2)
+    model = fit(detail.DESIGN, loss, Patches([own]), steps=2, batch=2)
     weights = {name: values.astype("f") for name, values in model.arrays().items()}
     monkeypatch.setattr(detail, "stored_weights", lambda _: weights)
     evidence = own.evidence.each(lambda values: values[10:34, 10:30, 10:26])
-    expected = model(torch.from_numpy(detail.channels(evidence))).detach().numpy()[0]
+    expected = unfolded(model(torch.from_numpy(detail.channels(evidence))).detach().numpy())[0]
     best, deviation = detail.restored(evidence, Cpu())
     assert best == pytest.approx((evidence.fit + 0.05 * expected[..., 0]).clip(0), abs=1e-4)
     assert deviation == pytest.approx(0.05 * np.exp(expected[..., 1]), rel=2e-3)

@@ -200,3 +200,13 @@ def test_the_supraclavicular_field_ends_below_the_chin(phantom, usual):
     plan = planned(Volume(np.where(chin, 40, phantom.ct.values), phantom.ct.grid))[0]
     tops = [own.plan.beams[2].control_points[0].jaws_y_mm[1] for own in (plan, usual[0])]
     assert 28 < tops[0] < 44 and tops[1] > 55
+
+
+def test_a_ct_that_cuts_the_chest_wall_is_planned_as_with_air_around_it(phantom):
+    """A reconstruction always has that air, so any difference would lengthen the intervals."""
+    front = np.flatnonzero(phantom.labels["Body"].any(axis=(0, 2)))[0]
+    cut = phantom.ct.crop(np.s_[:, front + round(10 / phantom.ct.grid.spacing_mm[1]) :, :])
+    plans = [planned(ct) for ct in (cut, cut.resampled(phantom.ct.grid, outside=-1000))]
+    cut_cc, whole_cc = (plan.target.values.sum() * cut.grid.voxel_cc for plan, _ in plans)
+    assert cut_cc == pytest.approx(whole_cc, rel=0.002)
+    assert plans[0][1] == pytest.approx(plans[1][1], rel=0.005)

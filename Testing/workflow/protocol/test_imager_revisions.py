@@ -19,8 +19,8 @@ from ConformalBoundsLib.workflow.protocol.settings import revised
 COARSE = {"reconstruction": {"voxel_mm": 6}}
 # The HU of soft tissue, lung and bone, the mean error in the body, and the roughness
 # Each key has the reconstructor's revision too.
-IMAGER_PINS = {(1, 3): [48.2, -863.8, 311.4, 51.5, 37.0]}
-CORRECTION_PINS = {(2, 3): [40.6, -858.1, 306.0, 48.6, 37.7]}
+IMAGER_PINS = {(2, 4): [45.1, -858.4, 309.0, 49.0, 38.2]}
+CORRECTION_PINS = {(3, 4): [40.5, -856.0, 303.0, 53.9, 43.8]}
 NAF = stages.RECONSTRUCTORS["naf"].revision
 
 

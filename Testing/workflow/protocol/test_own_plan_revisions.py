@@ -8,7 +8,7 @@ from Testing.rt_files import _item
 from Testing.support import run
 
 METRICS = "PTV:Mean[Gy]", "Rectum:Mean[Gy]", "Body:Mean[Gy]"
-PINS = {1: [18.8732, 12.2778, 6.2604]}
+PINS = {2: [18.8903, 12.2998, 6.27052]}
 
 
 def test_doses_under_a_clinics_plan_are_those_of_this_revision(tmp_path):
