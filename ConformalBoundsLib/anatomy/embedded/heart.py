@@ -8,11 +8,12 @@ import numpy as np
 from ConformalBoundsLib.anatomy.embedded import network
 from ConformalBoundsLib.anatomy.embedded.regions import largest_component
 from ConformalBoundsLib.errors import AnatomyError
-from ConformalBoundsLib.filters import centre_mm, grown, profile, ramp
+from ConformalBoundsLib.filters import blurred, centre_mm, grown, profile, ramp
 from ConformalBoundsLib.volume import AIR_HU, Array, Grid, Volume, bounding_box
 
 WINDOW_FROM_LUNGS_MM = np.array([20, -40, -28])
 SMALLEST_HEART_CC = 50
+BLUR_MM = 3.5  # so that a CT's heart rests less on fine lines that its reconstructions lack
 
 
 def find_heart(image: Volume, lungs: Array, body: Array) -> Array:
@@ -42,7 +43,8 @@ def _sac_and_top(image: Volume, centre: Array) -> tuple[Volume, float]:
     window, grid = (
         Grid.covering(centre - half, centre + half, [n * network.VOXEL_MM] * 3) for n in (1, 2)
     )
-    outputs = network.predict(image.resampled(window, outside=AIR_HU).values)
+    hu = image.resampled(window, outside=AIR_HU).values
+    outputs = network.predict(blurred(hu, window, BLUR_MM))
     logits, below_top_mm = outputs[..., 0], outputs[..., 1] * network.VOTE_MM
     tissue = ramp(image.resampled(grid, outside=AIR_HU).values, -700, -400)
     main = grown(largest_component((logits > 0) & (tissue > 0)), times=2)
