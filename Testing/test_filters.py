@@ -31,7 +31,7 @@ def test_a_blur_is_scipys(shape, sigma_mm):
 @given(SHAPES)
 def test_a_centre_is_scipys_centre_of_mass(shape):
     weights = np.random.default_rng(0).random(shape)
-    expected = np.multiply(ndimage.center_of_mass(weights), (1, 2, 3)) + (4, 5, 6)
+    expected = np.add((4, 5, 6), np.multiply(ndimage.center_of_mass(weights), (1, 2, 3)))
     assert centre_mm(weights, Grid(shape, (1, 2, 3), (4, 5, 6))) == pytest.approx(expected, 1e-5)
 
 
