@@ -28,6 +28,10 @@ class Cut:
         )
 
     @property
+    def towards(self) -> str:
+        return f"towards the {'feet' if self.end == 'lowest' else 'head'}"
+
+    @property
     def is_large(self) -> bool:
         return self.share > LARGEST_CUT
 

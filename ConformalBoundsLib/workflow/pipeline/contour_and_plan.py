@@ -37,8 +37,6 @@ from ConformalBoundsLib.workflow.pipeline.patient_data import PatientData
 from ConformalBoundsLib.workflow.protocol.settings import Protocol
 from ConformalBoundsLib.workflow.protocol.stages import Stage
 
-TOWARDS = {"lowest": "feet", "highest": "head"}
-
 
 def _device_for(stage: Stage, asked: str) -> str:
     return choose_device(asked, own_kernels=False).name if stage.uses_gpu else "cpu"
@@ -57,7 +55,7 @@ def segment(image: Volume, protocol: Protocol, device: str, is_scan: bool = Fals
 
 
 def _not_imaged(cuts: list[Cut]) -> NotImaged:
-    ends = " and one ".join(f"towards the {TOWARDS[cut.end]}" for cut in cuts)
+    ends = " and one ".join(cut.towards for cut in cuts)
     return NotImaged(f"{' '.join(map(str, cuts))} Scan one more station {ends}.")
 
 

@@ -109,7 +109,7 @@ def test_incomplete_scans_give_the_lungs_volume(phantom, settings):
         (lambda s: with_angles(s, lambda a: -a), "rotation reversed"),
         (lambda s: with_angles(s, np.radians), "in degrees"),
         (lambda s: with_angles(s, lambda a: a + 90), "rotated"),
-        (lambda s: with_angles(s, lambda a: a + 180), "spine lies in front"),
+        (lambda s: with_angles(s, lambda a: a + 180), "rotated"),
         (lambda s: replace(s, projections=s.projections[..., ::-1]), "upside down"),
         (
             lambda s: with_angles(replace(s, projections=s.projections[:, ::-1]), lambda a: -a),

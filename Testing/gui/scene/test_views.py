@@ -31,7 +31,7 @@ def test_the_review_is_drawn_and_stays_when_the_next_patient_is_loaded(host, pan
         assert count_of(views[name][:20], (255, 255, 255), 90) > 30  # the caption
     both = views[layout.BOTH]
     assert column_of(both, BLUE) < 0.5 > column_of(both, ORANGE) and not count_of(both, LEFT_LUNG)
-    legend = views[layout.DIFFERENCE][:, -12:]
+    legend = views[layout.DIFFERENCE][:-80, -12:]  # above the couch
     red, blue = (np.argwhere(sign * (legend[..., 0] - legend[..., 2]) > 150) for sign in (1, -1))
     assert min(len(red), len(blue)) > 50 and red[:, 0].max() < blue[:, 0].min()
     assert len({host.layouts.views[name].node.GetLayoutColor() for name in views}) == len(views)

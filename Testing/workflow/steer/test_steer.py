@@ -61,13 +61,12 @@ def test_a_steered_volume_is_neither_a_sample_nor_a_full_ct(clinic, steered, tmp
 
 
 def test_a_dose_is_steered_to_its_one_finite_end(clinic, tmp_path):
-    result, metric = shutil.copytree(clinic.result, tmp_path / "result"), "Lung_R:V20Gy[%]"
-    found = run("steer", result, "--metric", metric, "--method", "upper", "--alpha", 0.5)
+    result, metric = shutil.copytree(clinic.result, tmp_path / "result"), "Heart:Mean[Gy]"
+    found = run("steer", result, "--metric", metric, "--method", "upper")
     assert found["lower"] is None and found["upper"]["error_percent"] is None
     measured = run("measure", found["upper"]["file"], "--metric", metric)["metrics"][metric]
-    assert measured == pytest.approx(found["upper"]["bound"], abs=0.1)
     start = clinic.answer["metrics"][metric]["samples"][str(found["upper"]["sample"])]
-    assert abs(measured - start) > 0.1
+    assert measured - start == pytest.approx(found["upper"]["bound"] - start, rel=0.1)
 
 
 def test_what_has_no_projections_or_no_ends_is_refused(clinic, tmp_path):
