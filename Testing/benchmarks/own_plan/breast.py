@@ -21,7 +21,6 @@ from ConformalBoundsLib.formats.structures.structure_sets import read_structures
 from Testing.support import DATA
 
 CT, FILES = DATA / "thorax-more/dicompyler-breast.nii.gz", DATA / "rt/breast"
-ONE_LUNG = DATA / "thorax-more/LCTSC-Train-S3-012.nii.gz"
 METRICS = ["Heart:Mean[Gy]", "Heart:Max[Gy]", "Lung_L:Mean[Gy]", "Lung_L:V5Gy[%]"]
 LIMITS = ["Heart:Mean[Gy]<1", "Heart:Max[Gy]<2", "Lung_L:V5Gy[%]<10"]
 
@@ -55,11 +54,9 @@ def write_cohort(cohort, count):
     outward = np.array(plan.BeamSequence[0].ControlPointSequence[0].IsocenterPosition) - centre
     direction = outward / np.linalg.norm(outward)
     depth_mm = skin_mm(direction) - np.linalg.norm(outward)
-    paths = sorted([*(DATA / "thorax").glob("*.nii.gz"), *(DATA / "thorax-more").glob("*.nii.gz")])
+    paths = (DATA / "thorax").glob("*.nii.gz")  # the networks were trained on the others
     # The widest images, which are the least likely to cut the body
-    others = sorted(
-        set(paths) - {CT, ONE_LUNG}, key=lambda path: (-read_image(path).volume.grid.shape[0], path)
-    )
+    others = sorted(paths, key=lambda path: (-read_image(path).volume.grid.shape[0], path))
     for path in others[:count]:
         folder = cohort / path.name.removesuffix(".nii.gz")
         folder.mkdir(parents=True)
